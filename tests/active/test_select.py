@@ -69,6 +69,26 @@ def test_picks_are_distinct_available_and_spread_over_distinct_rows(seed, n_dist
         assert len(set(kinds[picks[:n]])) == min(n, len(set(kinds[available])))
 
 
+@pytest.mark.parametrize("batch", [5, 20])
+def test_shortlists_keep_track_of_copies_from_batch_to_batch(x64, rng, batch):
+    """A shortlist must pick as the whole pool does, also among many copies of each row."""
+    pool = np.tile(rng.normal(size=(40, 3)) * rng.lognormal(size=(40, 1)), (120, 1))
+    model, known = blr.fit_model(pool[:11], pool[:11, 0] + rng.normal(size=11)), np.arange(11)
+
+    @jax.tree_util.register_static
+    class Whole:
+        replicates = True
+        start, scores = active.MaxVariance().start, active.MaxVariance().scores
+        condition = active.MaxVariance().condition
+
+    picks = [
+        active.select(jax.random.key(0), model, pool, known, rule, 60, n_pending=11, batch=batch)
+        for rule in (active.MaxVariance(), Whole())
+    ]
+    np.testing.assert_array_equal(picks[0] % 40, picks[1] % 40)
+    assert len(set(picks[0].tolist())) == 60
+
+
 def test_1000_float32_picks_on_raw_degree_7_features_score_as_a_float64_refit(rng):
     """The pool is large enough to be shortlisted."""
     pool = np.vander(rng.uniform(0, 10, 4200), 8, increasing=True).astype(np.float32)

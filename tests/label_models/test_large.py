@@ -1,5 +1,7 @@
 """Fits that see the rows in parts. The limits are made small, so that small data passes them."""
 
+import chex
+import jax
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,6 +13,8 @@ from wsal_jax import label_models as lm
 from wsal_jax.datasets import make_votes
 from wsal_jax.estimators import label_digest, label_fitting, label_rows
 from wsal_jax.estimators.label_rows import VoteRows
+from wsal_jax.label_models import fitting
+from wsal_jax.label_models.pairs import count_pairs
 from wsal_jax.labeling import as_votes, join_votes
 
 LABELS = np.random.default_rng(0).choice(2, 12_000, p=[0.3, 0.7])
@@ -29,9 +33,7 @@ def model(method="auto"):
     return LabelModel(method, classes=[0, 1])
 
 
-@pytest.mark.parametrize("cached_bytes", [0, 1e9])
-def test_a_fit_that_starts_on_a_sample_ends_at_the_fit_of_all_rows(cached_bytes, monkeypatch, rng):
-    monkeypatch.setattr(label_fitting, "_MOST_CACHED_BYTES", cached_bytes)
+def test_a_fit_that_starts_on_a_sample_ends_at_the_fit_of_all_rows(rng):
     whole = lm.posterior(lm.fit(lm.Auto(tol=1e-5), VOTES, 2).tables, VOTES)
     fitted = model().fit(rng.permutation(VOTES))
     assert not fitted._digest.is_exact
@@ -48,6 +50,29 @@ def test_batches_and_a_memory_map_give_exactly_the_fit_in_memory(tmp_path):
     np.testing.assert_array_equal(out, expected)
     for batches in (BATCHES, lambda: iter(BATCHES)):
         np.testing.assert_array_equal(model().fit_batches(batches).predict_proba(VOTES), expected)
+
+
+def test_a_reader_may_fill_one_buffer_with_every_batch():
+    def batches():
+        votes, weights = np.empty((500, 10), np.int8), np.empty(500)
+        for start in range(0, len(VOTES), 500):
+            votes[:], weights[:] = VOTES[start : start + 500], 1 + start % 3
+            yield votes, None, weights
+
+    expected = model().fit(VOTES, sample_weight=1 + np.arange(len(VOTES)) // 500 * 500 % 3)
+    np.testing.assert_array_equal(model().fit_batches(batches).accuracy_, expected.accuracy_)
+
+
+@pytest.mark.parametrize("n_rows", [1, 4096, 5000])
+def test_blocks_give_the_counts_of_all_rows_at_once(n_rows, x64, rng):
+    weights = rng.uniform(1, 2, 8192) * (np.arange(8192) < n_rows)
+    gold = np.where(rng.random(8192) < 0.1, LABELS[:8192], -1)
+    tables = lm.one_coin(np.full(10, 0.5), np.linspace(0.6, 0.9, 10), np.array([0.3, 0.7]))
+    found = [
+        (fitting.expect(lm.Auto(), tables, ballots), jax.jit(count_pairs)(ballots, np.arange(10)))
+        for ballots in (lm.Ballots(VOTES[:8192], weights, gold, 2, n) for n in (None, n_rows))
+    ]
+    chex.assert_trees_all_close(*found, rtol=1e-12)
 
 
 def test_batches_that_cannot_be_read_again_are_refused():

@@ -160,6 +160,27 @@ def test_a_memory_map_is_read_in_chunks(rng, tmp_path, monkeypatch):
     np.testing.assert_allclose(found, expected, rtol=1e-9)
 
 
+@pytest.mark.parametrize("kind", ["plain", "far and constant", "collinear", "collinear later"])
+def test_many_chunks_give_the_least_squares_fit_whatever_the_conditioning(kind, rng, monkeypatch):
+    monkeypatch.setattr(regression_chunks, "CHUNK_ENTRIES", 128 * 3)
+    features, weights = rng.normal(size=(1000, 3)), rng.integers(0, 3, 1000) * (np.arange(1000) > 0)
+    if kind == "far and constant":
+        features = np.column_stack([features[:, :2] + 1e6, np.full(1000, 0.1)])
+    if kind.startswith("collinear"):
+        first = 500 if kind == "collinear later" else 0
+        features[first:] += 1e6 * rng.normal(size=(1000 - first, 1))
+    targets = features @ COEF + rng.normal(size=1000)
+    summary = BayesianRegressor().fit(features, targets, weights).model_.posterior.summary
+    rows = np.repeat(np.column_stack([features, targets]), weights, axis=0)
+    expected = np.linalg.qr(rows - rows.mean(axis=0), mode="r")
+    if kind == "far and constant":
+        assert not summary.factor[:, 2].any()
+        expected = np.linalg.qr(np.delete(rows - rows.mean(axis=0), 2, axis=1), mode="r")
+    found = np.linalg.qr(summary.factor[:, summary.factor.any(axis=0)], mode="r")
+    np.testing.assert_allclose(summary.mean, rows.mean(axis=0), rtol=1e-9)
+    np.testing.assert_allclose(np.abs(np.diag(found)), np.abs(np.diag(expected)), rtol=1e-8)
+
+
 def test_a_kernel_on_many_rows_stops_keeping_them_and_still_learns(rng, monkeypatch):
     for module in (regression_chunks, regression_tally):
         monkeypatch.setattr(module, "MOST_LANDMARKS", 64)

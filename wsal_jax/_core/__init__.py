@@ -1,7 +1,7 @@
 """What every pure function is built from: typed jit, pytrees, the fit loop and safe selection."""
 
 from wsal_jax._core.loop import Status, iterate
-from wsal_jax._core.rows import row_weights
+from wsal_jax._core.rows import row_sums, row_weights
 from wsal_jax._core.select import argmax, argmin, choose, lane
 from wsal_jax._core.tracing import Scalar, jit, pytree, static
 
@@ -15,6 +15,7 @@ __all__ = [
     "jit",
     "lane",
     "pytree",
+    "row_sums",
     "row_weights",
     "static",
 ]

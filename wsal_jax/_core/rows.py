@@ -1,8 +1,10 @@
-"""Row weights, which every fit accepts and in which 0 marks padding."""
+"""Row weights, in which 0 marks padding, and sums along rows."""
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 
@@ -15,3 +17,9 @@ def row_weights(
     if weights.shape != (n_rows,):
         raise ValueError(f"weights need shape ({n_rows},), one for each row; got {weights.shape}")
     return weights.astype(dtype)
+
+
+def row_sums(*matrices: Array) -> tuple[Array, ...]:
+    """Sums along the rows of each. XLA stores the input of one sum, but not of a joint one."""
+    zeros = tuple(np.zeros((), matrix.dtype) for matrix in matrices)
+    return jax.lax.reduce(matrices, zeros, lambda a, b: tuple(map(jnp.add, a, b)), [1])

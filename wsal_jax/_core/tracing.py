@@ -31,6 +31,7 @@ def jit(function: Any = None, /, *, static: Sequence[str] = ()) -> Any:
         with jax.default_matmul_precision("highest"):
             return function(*args, **kwargs)
 
+    vars(at_full_precision)["static"] = tuple(static)  # for a caller that wraps it in another jit
     return jax.jit(at_full_precision, static_argnames=tuple(static))
 
 

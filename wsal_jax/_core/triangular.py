@@ -2,7 +2,7 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from wsal_jax._core import lapack
 
@@ -25,10 +25,7 @@ def tall_factor(rows: Float[Array, "rows width"]) -> Factor:
     width, eps = rows.shape[1], float(jnp.finfo(rows.dtype).eps)
     if len(rows) <= max(4 * width, 256):
         return stacked_factor(rows)
-    products = rows.T @ rows
-    is_zero = jnp.diag(products) == 0
-    norms = jnp.sqrt(jnp.diag(products) + is_zero)
-    cosines = (products + jnp.diag(is_zero)) / jnp.outer(norms, norms)
+    cosines, norms, is_zero = _normalised(rows.T @ rows)
 
     def refine(rough: Factor, _: None) -> tuple[Factor, None]:
         orthogonal = rows @ (inverse(rough) / norms[:, None])
@@ -38,11 +35,17 @@ def tall_factor(rows: Float[Array, "rows width"]) -> Factor:
     def three_passes() -> Factor:
         return jax.lax.scan(refine, _cholesky(cosines, 32 * width * eps), length=2)[0]
 
-    # Not by `max`, which on the CPU skips the NaN of a failed Cholesky once the array is large.
-    is_benign = jnp.all(jnp.abs(inverse(_cholesky(cosines, 0))) < eps**-0.15)
+    is_benign = _is_benign(_cholesky(cosines, 0))
     # Under vmap both branches run, and a NaN in the unused one would spoil gradients.
     factor = jax.lax.cond(is_benign, lambda: _cholesky(cosines, 1.0 - is_benign), three_passes)
     return factor * jnp.where(is_zero, 0, norms)[None]
+
+
+def products_factor(products: Factor) -> tuple[Factor, Bool[Array, ""]]:
+    """The factor of rows from their cross-products alone, and whether it has kept its digits."""
+    cosines, norms, is_zero = _normalised(products)
+    factor = _cholesky(cosines, 0)
+    return factor * jnp.where(is_zero, 0, norms)[None], _is_benign(factor)
 
 
 def inverse(factor: Factor) -> Factor:
@@ -52,6 +55,20 @@ def inverse(factor: Factor) -> Factor:
 def log_determinant(factor: Factor) -> Float[Array, ""]:
     """Of the factor itself: half that of the matrix it stands for."""
     return jnp.log(jnp.abs(jnp.diag(factor))).sum()
+
+
+def _normalised(products: Factor) -> tuple[Factor, Array, Array]:
+    """The columns' cosines and norms, and which are all zero. Those count as unit vectors."""
+    is_zero = jnp.diag(products) == 0
+    norms = jnp.sqrt(jnp.diag(products) + is_zero)
+    return (products + jnp.diag(is_zero)) / jnp.outer(norms, norms), norms, is_zero
+
+
+def _is_benign(factor: Factor) -> Bool[Array, ""]:
+    """Whether Cholesky of the cosines erred by less than 1e-5 in float32, or 1e-9 in float64."""
+    eps = float(jnp.finfo(factor.dtype).eps)
+    # Not by `max`, which on the CPU skips the NaN of a failed Cholesky once the array is large.
+    return jnp.all(eps * inverse(factor) ** 2 < max(eps**0.7, 1e-9))
 
 
 def _cholesky(matrix: Factor, shift: float | Array) -> Factor:

@@ -1,18 +1,25 @@
-"""Compile sooner, for work on bounded inputs that takes far longer to compile than to run."""
+"""Compile sooner. The classes' work on bounded chunks takes far longer to compile than to run."""
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import jax
 
+Function = TypeVar("Function", bound=Callable[..., Any])
 
-@cache
-def compiled_quickly(function: Callable[..., Any]) -> Any:
-    """`jax.jit` with XLA's older CPU code generator, which needs half the time, while it exists.
+
+def quickly(function: Function) -> Function:
+    """A function of `_core.jit` under XLA's older CPU code generator, which needs half the time.
 
     JAX takes compiler options only at the outermost `jit`, so the pure tier cannot set them.
     """
-    is_offered = jax.default_backend() == "cpu" and jax.__version_info__[:3] <= (0, 10, 2)
-    options = {"xla_cpu_use_fusion_emitters": False} if is_offered else None
-    return jax.jit(function, compiler_options=options)
+    return cast(Function, _outermost(function))
+
+
+@cache
+def _outermost(function: Any) -> Any:
+    if jax.default_backend() != "cpu" or jax.__version_info__[:3] > (0, 10, 2):
+        return function  # later releases lack that generator
+    options = {"xla_cpu_use_fusion_emitters": False}
+    return jax.jit(function, static_argnames=function.static, compiler_options=options)

@@ -7,26 +7,33 @@ import numpy as np
 import scipy.sparse
 from jax.experimental.sparse import BCOO
 
-from wsal_jax._host.padding import bucket, pad_rows
+from wsal_jax._host.padding import bucket, pad_rows, shareable, stack_rows
 
 _BLOCK_ROWS = 4096
 
 
-def side_by_side(parts: Sequence[Any]) -> Any:
-    """The columns of all parts, as a CSR matrix if the first part is one. None has no columns."""
+def side_by_side(parts: Sequence[Any], n_rows: int | None = None) -> Any:
+    """The columns of all parts, as a CSR matrix if the first part is one. None has no columns.
+
+    An array gets rows of zeros up to `n_rows`.
+    """
     parts = [part for part in parts if part is not None]
-    if len(parts) == 1:
-        return parts[0]
     if scipy.sparse.issparse(parts[0]):
         blocks = [scipy.sparse.csr_array(part) for part in parts]
         return scipy.sparse.hstack(blocks, format="csr", dtype=np.float32)
-    return np.concatenate(parts, axis=1, dtype=np.float32)
+    if len(parts) == 1:
+        return pad_rows(parts[0], n_rows or len(parts[0]))
+    joined = shareable((n_rows or len(parts[0]), sum(part.shape[1] for part in parts)), np.float32)
+    np.concatenate(parts, axis=1, out=joined[: len(parts[0])])
+    joined[len(parts[0]) :] = 0
+    return joined
 
 
 def in_blocks(function: Callable[[Any], np.ndarray], matrix: Any) -> np.ndarray:
     """`function` of the rows, a block at a time, which bounds memory and the number of shapes."""
-    starts = range(0, max(matrix.shape[0], 1), _BLOCK_ROWS)
-    return np.concatenate([function(matrix[start : start + _BLOCK_ROWS]) for start in starts])
+    n_rows = matrix.shape[0]
+    starts = range(0, max(n_rows, 1), _BLOCK_ROWS)
+    return stack_rows((function(matrix[at : at + _BLOCK_ROWS]) for at in starts), n_rows, n_rows)
 
 
 def padded(matrix: Any, n_rows: int, n_entries: int | None = None) -> Any:

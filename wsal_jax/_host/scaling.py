@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from wsal_jax._host.padding import shareable
+
 _BLOCK_ENTRIES = 1 << 20
 _FEWEST_SAMPLED_ROWS = 8192
 _OUTLIER, _FAR_OUTLIER = 5.0, 20.0
@@ -37,7 +39,7 @@ class ColumnScaling:
     def __call__(self, features: Any) -> Any:
         if self.sparse:
             return self._sparse_rows(scipy.sparse.csr_array(features))
-        scaled = np.empty(features.shape, np.float32)
+        scaled = shareable(features.shape, np.float32)
         step = max(_BLOCK_ENTRIES // features.shape[1], 1)
         for start in range(0, len(scaled), step):
             block = features[start : start + step]

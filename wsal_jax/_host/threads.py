@@ -1,10 +1,45 @@
-"""Keep the threads of LAPACK and of XLA out of each other's way."""
+"""Give every core a chunk of the work, and keep LAPACK's threads out of XLA's way."""
 
+import itertools
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from typing import Any
+from importlib import import_module
+from typing import Any, TypeVar
 
-import scipy.linalg  # noqa: F401 (loads the LAPACK that JAX calls, so that the controller finds it)
+import jax
 from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+N_THREADS = min(os.cpu_count() or 1, 8)
+
+
+def in_threads(
+    function: Callable[[Item], Result], items: Iterable[Item], n_threads: int = N_THREADS
+) -> Iterator[Result]:
+    """`map`, in order, reading only a few items ahead. XLA runs small operations on one core."""
+    items, x64 = iter(items), jax.config.read("jax_enable_x64")
+    first = list(itertools.islice(items, 2))
+    if len(first) < 2:
+        yield from map(function, first)
+        return
+
+    def run(item: Item) -> Result:
+        with jax.enable_x64(x64):  # a thread does not inherit it
+            return function(item)
+
+    started: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(n_threads) as threads:
+        for item in itertools.chain(first, items):
+            started.append(threads.submit(run, item))
+            if len(started) > n_threads:
+                yield started.popleft().result()
+        while started:
+            yield started.popleft().result()
 
 
 def one_blas_thread() -> Any:
@@ -17,4 +52,5 @@ def one_blas_thread() -> Any:
 
 @cache
 def _controller() -> ThreadpoolController:
+    import_module("scipy.linalg")  # loads the LAPACK that JAX calls, for the controller to find
     return ThreadpoolController()

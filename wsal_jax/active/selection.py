@@ -113,21 +113,22 @@ def _by_shortlists(
             return replace(narrowed, available=listed.available, fresh=fresh)
 
         def goes_on(carry: tuple) -> Bool[Array, ""]:
-            _, scores, listed, _ = carry
+            _, scores, listed = carry
             # A new batch frees the copies that were held back, and so are not on the list.
             is_current = ~(is_holding_back & listed.is_between_batches)
             is_best = (scores.max() > short.floor) & is_current
             return (listed.n_picked < n) & (is_best | (listed.n_picked == first))
 
         def pick(carry: tuple) -> tuple:
-            state, scores, listed, ledger = carry
+            state, scores, listed = carry
             place = _best(scores, listed.available)
             taken = short.positions[place], listed.prints[place]
             state, listed = rule.condition(state, view(listed), place), listed.after(*taken)
-            return state, rule.scores(state, view(listed)), listed, ledger.after(*taken)
+            return state, rule.scores(state, view(listed)), listed
 
         scores = rule.scores(short.state, view(start))
-        return state, jax.lax.while_loop(goes_on, pick, (short.state, scores, start, ledger))[3]
+        listed = jax.lax.while_loop(goes_on, pick, (short.state, scores, start))[2]
+        return state, ledger.caught_up(listed)
 
     def next_list(carry: tuple[Any, Ledger]) -> tuple[Any, Ledger]:
         state, ledger = carry

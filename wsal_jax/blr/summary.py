@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from wsal_jax._core import jit, pytree, row_weights, static
-from wsal_jax._core.triangular import stacked_factor, tall_factor
+from wsal_jax._core.triangular import products_factor, stacked_factor, tall_factor
 
 Features = Float[Array, "rows features"]
 Targets = Float[Array, "rows *outputs"]
@@ -62,6 +62,26 @@ def summarize(features: Features, targets: Targets, weights: Weights | None = No
     mean, deviations = _centered(rows, weights)
     factor = tall_factor(deviations)
     return Summary(weights.sum(), mean, factor, features.shape[1], targets.shape[1:])
+
+
+def cross_products(
+    features: Features, targets: Targets, weights: Weights, origin: Float[Array, " columns"]
+) -> Float[Array, "columns+1 columns+1"]:
+    """Of a column of ones and the rows less `origin`. Those of several chunks add up."""
+    shifted = jnp.column_stack([features, targets]) - origin[None]
+    rows = jnp.pad(shifted, ((0, 0), (1, 0)), constant_values=1) * jnp.sqrt(weights)[:, None]
+    # Held as a transposed copy, the left side gets the faster of XLA's two CPU kernels.
+    return jax.lax.optimization_barrier(rows.T) @ rows
+
+
+def summary_of_products(
+    products: Float[Array, "columns+1 columns+1"], origin: Float[Array, " columns"], like: Summary
+) -> tuple[Summary, Bool[Array, ""]]:
+    """The summary from `cross_products`, and whether it is as good as that of `summarize`."""
+    factor, is_sound = products_factor(products)
+    count = products[0, 0]
+    mean = origin + products[0, 1:] / count
+    return replace(like, count=count, mean=mean, factor=factor[1:, 1:]), is_sound & (count > 0)
 
 
 @jit

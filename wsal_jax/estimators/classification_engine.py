@@ -8,7 +8,8 @@ import jax
 import numpy as np
 
 from wsal_jax import joint
-from wsal_jax._host.matrices import row_groups, side_by_side
+from wsal_jax._host.compiling import quickly
+from wsal_jax._host.matrices import row_groups
 from wsal_jax._host.padding import bucket
 from wsal_jax.estimators.answer_report import AnswerReport
 from wsal_jax.estimators.classifier import (
@@ -144,6 +145,7 @@ class ClassificationEngine:
         """Fit the prior. Without votes, spare classes save a compilation when a new one shows."""
         columns, extra = self.columns.parts(self.features)
         taught, supervision = Pool(columns), None
+        del columns  # the pool has its own copy
         if self.votes is None:
             spare = len(classes) > 2 and not self.classes_are_fixed
             width = bucket(len(classes), 16) if spare else len(classes)
@@ -161,7 +163,7 @@ class ClassificationEngine:
 
     @cached_property
     def _pool(self) -> Pool:
-        return Pool(self.columns(self.features))
+        return Pool(*self.columns.parts(self.features))
 
     @cached_property
     def _groups(self) -> np.ndarray:
@@ -193,18 +195,18 @@ class ClassificationEngine:
         gold = np.full(self._pool.n_rows, None, object)
         gold[self.positions] = self.classes[self.codes].tolist()
         lesson, _ = Supervision.of(supervision.votes, self.settings, gold).lesson(self.seed)
-        prior, evidence = jax.device_get(joint.add_evidence(self.prior, lesson))
-        pool = Pool(side_by_side([self._pool.columns, evidence[: self._pool.n_rows]]))
+        prior, evidence = jax.device_get(quickly(joint.add_evidence)(self.prior, lesson))
+        pool = Pool(self._pool.columns, evidence[: self._pool.n_rows])
         return correct(prior, pool, self.classes, self.positions, self.codes)[1]
 
     def _questioner(self) -> Questioner:
         classifier, probabilities = self._fit
-        tilted = joint.tilt(probabilities, classifier.offsets)
+        tilted = quickly(joint.tilt)(probabilities, classifier.offsets)
         return Questioner(self._pool, self.prior, classifier.posterior, tilted)
 
 
 def _with_spare_classes(pool: Pool, n_classes: int, width: int) -> joint.WeakPrior:
     """A flat prior over `n_classes`, followed by classes of probability 0 up to `width`."""
-    prior = joint.flat_prior(pool.device, width, pool.weights)
+    prior = quickly(joint.flat_prior)(pool.device, width, pool.weights)
     bias: Any = np.where(np.arange(width) < n_classes, 0, RULED_OUT).astype(np.float32)
     return dataclasses.replace(prior, mean=dataclasses.replace(prior.mean, bias=bias))

@@ -14,24 +14,25 @@ from sklearn.exceptions import ConvergenceWarning
 
 from wsal_jax import joint, thresholds
 from wsal_jax._core import Status
+from wsal_jax._host.compiling import quickly
 from wsal_jax._host.matrices import in_blocks, padded, side_by_side
 from wsal_jax._host.padding import bucket, pad_rows
 
 FEWEST_PADDED_ANSWERS = 256
 _START_TOLERANCE = 0.01
 _FAULT_TOLERANCE = 0.03
-_FAULT_ROWS = 1 << 15
+_SAMPLED_ROWS = 1 << 15
 
 
 class Pool:
-    """The columns of a pool on the device, padded to a bucket. `weights` is 0 on the padding."""
+    """Some parts' columns on the device, padded to a bucket. `weights` is 0 on the padding."""
 
-    def __init__(self, columns: Any) -> None:
-        self.n_rows = columns.shape[0]
-        self.weights = pad_rows(np.ones(self.n_rows, np.float32), bucket(self.n_rows))
-        self.device = jax.device_put(padded(columns, len(self.weights)))
-        is_sparse = scipy.sparse.issparse(columns)
-        self.columns: Any = columns if is_sparse else np.asarray(self.device)[: self.n_rows]
+    def __init__(self, *parts: Any) -> None:
+        self.n_rows, size = parts[0].shape[0], bucket(parts[0].shape[0])
+        self.weights = pad_rows(np.ones(self.n_rows, np.float32), size)
+        joined = side_by_side(parts, size)
+        self.device = jax.device_put(padded(joined, size))
+        self.columns: Any = joined if scipy.sparse.issparse(joined) else joined[: self.n_rows]
 
     def rows(self, positions: np.ndarray) -> Any:
         """Some rows, with an empty one for each position of -1."""
@@ -60,7 +61,7 @@ class Classifier:
 
         def of_block(block: Any) -> np.ndarray:
             rows = padded(columns_of(block), bucket(block.shape[0]))
-            return self.known(joint.predict_proba(self.posterior, rows), block.shape[0])
+            return self.known(quickly(joint.predict_proba)(self.posterior, rows), block.shape[0])
 
         return in_blocks(of_block, features)
 
@@ -79,14 +80,14 @@ class Classifier:
         size = bucket(len(probabilities))
         logits = pad_rows(np.log(probabilities).astype(np.float32), size)
         weights = pad_rows(np.ones(len(probabilities), np.float32), size)
-        offsets = thresholds.prior_offsets(logits, class_prior, weights)
+        offsets = quickly(thresholds.prior_offsets)(logits, class_prior, weights)
         return dataclasses.replace(self, offsets=np.asarray(offsets))
 
     def by_f1(self, probabilities: np.ndarray, codes: np.ndarray) -> "Classifier":
         """For two classes, with the threshold of the best weighted F1 on these rows."""
         size, log_odds = bucket(len(codes)), np.diff(np.log(probabilities))[:, 0].astype(np.float32)
-        best = thresholds.best_f1_threshold(pad_rows(codes, size, -1), pad_rows(log_odds, size))
-        return self.at_log_odds(float(best))
+        rows = pad_rows(codes, size, -1), pad_rows(log_odds, size)
+        return self.at_log_odds(float(quickly(thresholds.best_f1_threshold)(*rows)))
 
     def at_log_odds(self, log_odds: float) -> "Classifier":
         """For two classes, predicting the second where its log odds are above these."""
@@ -100,7 +101,7 @@ class Classifier:
 
 def linear_prior(taught: Pool, lesson: joint.Lesson) -> joint.WeakPrior:
     """The prior whose mean is a logistic regression on the lesson."""
-    prior = joint.start(taught.device, lesson, tol=_START_TOLERANCE)
+    prior = quickly(joint.start)(taught.device, lesson, tol=_START_TOLERANCE)
     _check(prior.status, "votes")
     return prior
 
@@ -110,19 +111,19 @@ def with_faults(
 ) -> joint.WeakPrior:
     """The prior made ready for answers. Rough directions, from a sample, serve as well as any."""
     features = taught.device
-    if taught.n_rows > _FAULT_ROWS:
-        rows = np.random.default_rng(0).choice(taught.n_rows, _FAULT_ROWS, replace=False)
+    if taught.n_rows > _SAMPLED_ROWS:
+        rows = _sample(taught.n_rows)
         features, votes, lesson = taught.rows(rows), votes[rows], jax.device_get(lesson).take(rows)
-    return joint.add_faults(prior, features, lesson, votes, tol=_FAULT_TOLERANCE)
+    return quickly(joint.add_faults)(prior, features, lesson, votes, tol=_FAULT_TOLERANCE)
 
 
 def prior_from_logits(
     taught: Pool, logits: np.ndarray, lesson: joint.Lesson
 ) -> tuple[joint.WeakPrior, Pool]:
     """The prior whose mean is another model's `logits`, and the pool with those appended."""
-    prior = joint.flat_prior(taught.device, logits.shape[1], taught.weights)
-    prior = joint.add_logits(prior, pad_rows(logits, len(taught.weights)), lesson)
-    return prior, Pool(side_by_side([taught.columns, logits]))
+    prior = quickly(joint.flat_prior)(taught.device, logits.shape[1], taught.weights)
+    prior = quickly(joint.add_logits)(prior, pad_rows(logits, len(taught.weights)), lesson)
+    return prior, Pool(taught.columns, logits)
 
 
 def finish_prior(
@@ -130,11 +131,13 @@ def finish_prior(
 ) -> tuple[joint.WeakPrior, Pool]:
     """Match a known class prior, and append the `extra` columns that only answers may use."""
     if class_prior is not None:
-        prior = joint.match_shares(prior, taught.device, class_prior, taught.weights)
+        prior = quickly(joint.match_shares)(prior, taught.device, class_prior, taught.weights)
     if extra is None:
         return jax.device_get(prior), taught
-    prior = joint.add_columns(prior, pad_rows(extra, len(taught.weights)), taught.weights)
-    return jax.device_get(prior), Pool(side_by_side([taught.columns, extra]))
+    sample = extra[_sample(len(extra))]
+    weights = pad_rows(np.ones(len(sample), np.float32), bucket(len(sample)))
+    prior = quickly(joint.add_columns)(prior, pad_rows(sample, len(weights)), weights)
+    return jax.device_get(prior), Pool(taught.columns, extra)
 
 
 def correct(
@@ -147,11 +150,17 @@ def correct(
     """The classifier after these answers, and its probabilities on the padded pool."""
     size = bucket(len(positions), FEWEST_PADDED_ANSWERS)
     labels = pad_rows(codes.astype(np.int32), size, -1)
-    posterior = joint.update(prior, pool.rows(pad_rows(positions, size, -1)), labels)
-    probabilities = joint.predict_proba(posterior, pool.device)
-    offsets = joint.decision_offsets(posterior, probabilities, pool.weights)
+    posterior = quickly(joint.update)(prior, pool.rows(pad_rows(positions, size, -1)), labels)
+    probabilities = quickly(joint.predict_proba)(posterior, pool.device)
+    offsets = quickly(joint.decision_offsets)(posterior, probabilities, pool.weights)
     _check(posterior.status, "true labels")
     return Classifier(classes, *jax.device_get((posterior, offsets))), probabilities
+
+
+def _sample(n_rows: int) -> np.ndarray:
+    if n_rows <= _SAMPLED_ROWS:
+        return np.arange(n_rows)
+    return np.random.default_rng(0).choice(n_rows, _SAMPLED_ROWS, replace=False)
 
 
 def _check(status: Status, what: str) -> None:

@@ -11,6 +11,7 @@ import scipy.sparse
 
 from wsal_jax import blr
 from wsal_jax._core import jit
+from wsal_jax._host.compiling import quickly
 from wsal_jax._host.features import as_features
 from wsal_jax._host.matrices import in_blocks, side_by_side
 from wsal_jax._host.padding import bucket, pad_rows
@@ -55,7 +56,8 @@ class Columns:
                 f"basis={basis!r} needs dense features. Leave basis out, or reduce them first "
                 "with sklearn.decomposition.TruncatedSVD."
             )
-        kernel = _kernel_map(scaling(_landmarks(features, seed)), "matern" if is_auto else basis)
+        landmarks = scaling(_landmarks(features, seed))
+        kernel = quickly(_kernel_map)(landmarks, "matern" if is_auto else basis)
         return Columns(None, scaling, jax.device_get(kernel), not is_auto)
 
     def __call__(self, features: Any) -> Any:
@@ -74,7 +76,7 @@ class Columns:
 
     def _bent(self, scaled: np.ndarray) -> np.ndarray:
         rows = pad_rows(scaled, bucket(len(scaled)))
-        return np.asarray(_expand(self.kernel, rows))[: len(scaled)]
+        return np.asarray(quickly(blr.expand)(self.kernel, rows))[: len(scaled)]
 
 
 def _applied(function: Callable[[Any], Any], features: Any) -> Any:
@@ -100,8 +102,3 @@ def _kernel_map(landmarks: Any, kind: str) -> blr.FeatureMap:
     scaling = blr.Scaling(jnp.zeros_like(landmarks[0]), jnp.ones_like(landmarks[0]))
     ones = jnp.ones_like(landmarks[:, 0])
     return kernel.adapt(blr.Prior(), scaling, landmarks, ones, ones)
-
-
-@jit
-def _expand(kernel: blr.FeatureMap, rows: Any) -> jax.Array:
-    return kernel(rows)

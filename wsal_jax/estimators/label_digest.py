@@ -1,5 +1,6 @@
 """A summary of any number of rows in bounded memory: distinct rows and how often each came."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -48,18 +49,33 @@ class Digest:
             return self.scaled_rows()
         return replace(self.rows, weights=self.rows.all_weights() / self.threshold)
 
-    def add(self, chunk: VoteRows, seed: int) -> "Digest":
-        """The digest with these rows too."""
-        rng = np.random.default_rng([seed, self.n_rows])
-        threshold = self.threshold
-        rows = merge_repeats(join_rows([self.rows, _thin(chunk, threshold, rng)]))
+    def plus(self, chunks: Iterable[VoteRows], seed: int) -> "Digest":
+        """The digest with these rows too. They wait until they are as many as its own."""
+        digest, rng = self, np.random.default_rng([seed, self.n_rows])
+        waiting: list[VoteRows] = []
+        for chunk in chunks:
+            digest = digest._counting(chunk)
+            waiting.append(_thin(chunk, digest.threshold, rng))
+            if sum(map(len, waiting)) >= len(digest.rows):
+                digest, waiting = digest._merged(waiting, rng), []
+        return digest._merged(waiting, rng) if waiting else digest
+
+    def _counting(self, chunk: VoteRows) -> "Digest":
+        weights, n_rows = chunk.weights, len(chunk)
+        n_weighted = n_rows if weights is None else int(np.count_nonzero(weights))
+        return replace(
+            self,
+            n_rows=self.n_rows + n_rows,
+            n_weighted=self.n_weighted + n_weighted,
+            total_weight=self.total_weight + float(n_rows if weights is None else weights.sum()),
+        )
+
+    def _merged(self, parts: list[VoteRows], rng: np.random.Generator) -> "Digest":
+        rows, threshold = merge_repeats(join_rows([self.rows, *parts])), self.threshold
         while len(rows) > LEAST_ROWS and len(rows) > _capacity(rows):
             threshold = 2 * max(threshold, float(np.median(rows.all_weights())))
             rows = _thin(rows, threshold, rng)
-        weights = chunk.all_weights()
-        n_weighted = self.n_weighted + int(np.count_nonzero(weights))
-        total_weight = self.total_weight + float(weights.sum())
-        return Digest(rows, threshold, self.n_rows + len(chunk), n_weighted, total_weight)
+        return replace(self, rows=rows, threshold=threshold)
 
 
 def merge_repeats(rows: VoteRows) -> VoteRows:
@@ -87,9 +103,10 @@ def _count(rows: VoteRows) -> tuple[np.ndarray, np.ndarray]:
 
 def _sort(rows: VoteRows) -> tuple[np.ndarray, np.ndarray]:
     """As `_count` for any rows, by sorting their hashes."""
-    keys = _hashes(rows)
-    order = np.argsort(keys)
-    keys = keys[order]
+    # With its position in the low bits of each hash, a plain sort does for the far slower argsort.
+    bits = len(rows).bit_length()
+    keys = np.sort(_hashes(rows) << bits | np.arange(len(rows), dtype=np.uint64))
+    keys, order = keys >> bits, (keys & (1 << bits) - 1).astype(np.intp)
     is_first = np.append(True, keys[1:] != keys[:-1])
     repeats = np.flatnonzero(~is_first)
     if not _are_equal(rows.take(order[repeats]), rows.take(order[repeats - 1])):
@@ -107,12 +124,12 @@ def _thin(rows: VoteRows, threshold: float, rng: np.random.Generator) -> VoteRow
     """A fair sample. The few rows with a true label are worth keeping, unless they are many."""
     if threshold == 0:
         return rows if rows.weights is None else rows.take(np.flatnonzero(rows.weights))
-    weights = rows.all_weights()
-    floor = np.full(len(rows), threshold)
+    weights, floor = 1.0 if rows.weights is None else rows.weights, np.asarray(threshold)
     if rows.gold is not None and np.count_nonzero(rows.gold >= 0) <= LEAST_ROWS // 2:
-        floor[rows.gold >= 0] = 0
+        floor = np.where(rows.gold >= 0, 0, threshold)
     kept = np.flatnonzero(weights > floor * rng.random(len(rows)))
-    return replace(rows.take(kept), weights=np.maximum(weights[kept], floor[kept]))
+    raised = np.broadcast_to(np.maximum(weights, floor), len(rows))
+    return replace(rows.take(kept), weights=raised[kept])
 
 
 def _hashes(rows: VoteRows) -> np.ndarray:
@@ -130,7 +147,7 @@ def _hashes(rows: VoteRows) -> np.ndarray:
         words = padded.view(np.uint64)
         words ^= words >> 29
         keys = words @ (_mix(np.arange(1, words.shape[1] + 1, dtype=np.uint64)) | 1)
-    return keys if rows.gold is None else _mix(keys) + rows.gold.astype(np.uint64)
+    return _mix(keys) if rows.gold is None else _mix(keys) + rows.gold.astype(np.uint64)
 
 
 def _mix(words: np.ndarray) -> np.ndarray:

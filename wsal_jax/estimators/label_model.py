@@ -12,7 +12,8 @@ from wsal_jax._host.progress import progress
 from wsal_jax.estimators import label_settings as settings
 from wsal_jax.estimators.label_digest import Digest
 from wsal_jax.estimators.label_fitting import Chunks, accuracy_spread, fit_digest
-from wsal_jax.estimators.label_rows import VoteRows, posteriors, rechunk
+from wsal_jax.estimators.label_passes import posteriors
+from wsal_jax.estimators.label_rows import VoteRows, rechunk
 from wsal_jax.labeling import Votes, as_votes, encode_gold
 
 if TYPE_CHECKING:
@@ -200,9 +201,8 @@ class LabelModel:
             settings.read_groups(self.groups, first.votes),
         )
         empty = first.take([])
-        digest = digest or Digest(empty)
-        for chunk in progress(itertools.chain([first], chunks), "reading votes"):
-            digest = digest.add(chunk, seed)
+        chunks = progress(itertools.chain([first], chunks), "reading votes")
+        digest = (digest or Digest(empty)).plus(chunks, seed)
         if not len(digest.rows):
             raise ValueError("there are no rows to fit. Pass votes on a row whose weight is not 0.")
         self.fit_ = fit_digest(method, digest, stated, again)

@@ -11,7 +11,8 @@ from scipy.sparse.csgraph import connected_components
 
 from wsal_jax._host.extras import require
 from wsal_jax._host.tables import html_table, percent, text_table
-from wsal_jax.estimators.label_rows import VoteRows, posteriors
+from wsal_jax.estimators.label_passes import posteriors
+from wsal_jax.estimators.label_rows import VoteRows
 from wsal_jax.label_models import Fit, Tables
 from wsal_jax.label_models.survey import Survey
 from wsal_jax.labeling.coding import brief

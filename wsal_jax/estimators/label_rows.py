@@ -1,23 +1,20 @@
 """Rows of votes on the host: cut into chunks, joined, and padded for the pure tier."""
 
-import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import jax
 import numpy as np
 
-from wsal_jax._core import jit
 from wsal_jax._host.mapped import release
 from wsal_jax._host.padding import pad_rows
-from wsal_jax._host.progress import progress
-from wsal_jax.label_models import Ballots, Tables, VoteList
-from wsal_jax.label_models.tables import logits, pin
+from wsal_jax.label_models import Ballots, VoteList
+from wsal_jax.label_models.ballots import FEW_CLASSES
 from wsal_jax.labeling import Entries, Votes
 
 _CHUNK_CELLS = 1 << 21
 _MOST_DENSE_CLASSES = 4
+_CELLS_PER_ENTRY = 48  # a listed vote takes as long as this many (source, class) cells of a matrix
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,25 +55,31 @@ class VoteRows:
     def ballots(
         self, *, reused: bool = False, size: int | None = None, is_soft: bool | None = None
     ) -> Ballots:
-        """The rows as the pure tier takes them, padded so that similar sizes compile once.
-
-        Listing a matrix's votes costs about as much as one pass over it, so it only pays with many
-        classes, or if the ballots will be `reused`.
-        """
+        """The rows as the pure tier takes them, padded so that similar sizes compile once."""
         size, n_classes = size or padded(len(self)), len(self.votes.classes)
-        weights = pad_rows(self.all_weights().astype(np.float32), size)
+        weights = np.ones(len(self), np.float32) if self.weights is None else self.weights
+        weights = pad_rows(weights.astype(np.float32, copy=False), size)
         gold = None if self.gold is None else pad_rows(self.gold, size, -1)
-        codes = self.votes.codes
-        if codes is not None and not is_soft and n_classes <= _MOST_DENSE_CLASSES:
-            is_sparse = reused and codes.shape[1] > 16 and 8 * count_votes(self.votes) < codes.size
-            if not is_sparse:
-                return Ballots(pad_rows(np.asarray(codes), size, -1), weights, gold, n_classes)
+        if not is_soft and _suits_a_matrix(self.votes, reused):
+            codes = pad_rows(np.asarray(self.votes.codes), size, -1)
+            return Ballots(codes, weights, gold, n_classes, np.int32(len(self)))
         entries = self.votes.to_entries()
         length = padded(len(entries.rows), 1024)
         columns = (pad_rows(column, length) for column in (*entries[:3], entries.weights))
         is_soft = self.is_soft if is_soft is None else is_soft
         listed = VoteList(*columns, shape=(size, self.votes.shape[1]), is_soft=is_soft)  # type: ignore[misc]
         return Ballots(listed, weights, gold, n_classes)
+
+
+def _suits_a_matrix(votes: Votes, reused: bool) -> bool:
+    """Whether a matrix is quicker than a list, whose making takes as long as a pass or two."""
+    n_classes = len(votes.classes)
+    if votes.codes is None or n_classes > (_MOST_DENSE_CLASSES if reused else FEW_CLASSES):
+        return False
+    if reused:
+        return votes.shape[1] <= 16 or 8 * count_votes(votes) >= votes.codes.size
+    cells = votes.codes.size * n_classes
+    return n_classes <= _MOST_DENSE_CLASSES or cells <= _CELLS_PER_ENTRY * count_votes(votes)
 
 
 def padded(size: int, smallest: int = 256) -> int:
@@ -120,40 +123,21 @@ def join_rows(parts: Sequence[VoteRows]) -> VoteRows:
 
 
 def rechunk(batches: Iterable[VoteRows]) -> Iterator[VoteRows]:
-    """The chunks that the batches would give as one array, however they were cut."""
+    """The chunks that the batches would give as one array, however they were cut.
+
+    They are copies, since a reader may fill the same buffer with its next batch.
+    """
     waiting: list[VoteRows] = []
     n_waiting = 0
     for batch in batches:
         size, start = chunk_rows(batch.votes), 0
         while n_waiting + len(batch) - start >= size:
             end = start + max(size - n_waiting, 0)
-            yield join_rows([*waiting, batch.take(slice(start, end))])
+            yield join_rows([*waiting, batch.take(np.arange(start, end))])
             release(batch.votes.codes)
             waiting, n_waiting, start = [], 0, end
-        rest = batch.take(slice(start, None)) if start else batch
+        rest = batch.take(np.arange(start, len(batch)))
         waiting.append(rest)
         n_waiting += len(rest)
     if n_waiting:
         yield join_rows(waiting)
-
-
-def posteriors(tables: Tables, rows: VoteRows) -> Iterator[tuple[slice, np.ndarray]]:
-    """Each chunk's place and probabilities. One is computed while the next is being read."""
-    size = min(chunk_rows(rows.votes), padded(len(rows)))
-
-    def start(chunk: VoteRows) -> jax.Array:
-        ballots = chunk.ballots(size=size)
-        with jax.enable_x64(True):
-            return precise_posterior(tables, ballots.votes, ballots.gold)
-
-    started = itertools.chain(map(start, progress(rows.chunks(), "predicting")), [None])
-    for first, (found, _) in zip(
-        range(0, len(rows), size), itertools.pairwise(started), strict=False
-    ):
-        yield slice(first, first + size), np.asarray(found)[: len(rows) - first]
-
-
-@jit
-def precise_posterior(tables: Tables, votes: Any, gold: Any) -> jax.Array:
-    """Sums in single precision, and probabilities in double, so that they add up to 1."""
-    return pin(jax.nn.softmax(logits(tables, votes).astype(float)), gold)

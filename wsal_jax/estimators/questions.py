@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from wsal_jax import joint
+from wsal_jax._host.compiling import quickly
 from wsal_jax._host.padding import bucket, pad_rows
 from wsal_jax._host.threads import one_blas_thread
 from wsal_jax.estimators.classifier import FEWEST_PADDED_ANSWERS, Pool
@@ -57,8 +58,8 @@ class Questioner:
         if strategy.score is None:
             return listed[listed >= 0][:n]
         most = _SMALL_BATCH if n <= _SMALL_BATCH else _LARGE_BATCH
-        probabilities, covariance = self._beliefs(listed, known)
-        picked = joint.pick_batch(probabilities, covariance, listed >= 0, most, strategy=strategy)
+        beliefs = self._beliefs(listed, known)
+        picked = quickly(joint.pick_batch)(*beliefs, listed >= 0, most, strategy=strategy)
         places = np.asarray(picked)[:n]
         return listed[places[places >= 0]]
 
@@ -66,7 +67,7 @@ class Questioner:
         """`joint.reducible_share` on rows spread evenly through the pool."""
         sample = np.linspace(0, self.pool.n_rows - 1, SHORTLIST).astype(int)
         probabilities, covariance = self._beliefs(sample, known)
-        return float(joint.reducible_share(probabilities, covariance.diagonal()))
+        return float(quickly(joint.reducible_share)(probabilities, covariance.diagonal()))
 
     def _shortlist(
         self, size: int, available: np.ndarray, strategy: joint.Strategy, seed: int
@@ -74,7 +75,8 @@ class Questioner:
         """Positions in order of promise, with -1 once the available rows run out."""
         mask = pad_rows(available, len(self.pool.weights))
         key, size = jax.random.key(seed), min(size, len(mask))
-        listed = np.asarray(joint.shortlist(key, self.probabilities, mask, size, strategy=strategy))
+        found = quickly(joint.shortlist)(key, self.probabilities, mask, size, strategy=strategy)
+        listed = np.asarray(found)
         return np.where(mask[listed], listed, -1)
 
     def _beliefs(self, rows: np.ndarray, known: np.ndarray) -> tuple[Any, Any]:
@@ -84,6 +86,7 @@ class Questioner:
         weights = pad_rows(np.full(len(sample), len(known) / max(len(sample), 1), np.float32), size)
         features = self.pool.rows(np.concatenate([pad_rows(sample, size, -1), rows]))
         with one_blas_thread():
-            covariance = joint.logit_covariance(self.prior, self.posterior, features, weights)
+            model = self.prior, self.posterior
+            covariance = quickly(joint.logit_covariance)(*model, features, weights)
             covariance.block_until_ready()
         return np.asarray(self.probabilities)[rows], covariance

@@ -1,22 +1,28 @@
 """Run the pure regression in float64 on NumPy rows, in padded chunks that bound the memory."""
 
-import functools
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from wsal_jax import blr
 from wsal_jax._core import jit
-from wsal_jax._host.padding import bucket, pad_rows
+from wsal_jax._host.compiling import quickly
+from wsal_jax._host.padding import bucket, pad_rows, stack_rows
 from wsal_jax._host.progress import progress
-from wsal_jax._host.threads import one_blas_thread
+from wsal_jax._host.threads import in_threads, one_blas_thread
 from wsal_jax.blr.model import solve_model
+from wsal_jax.blr.summary import cross_products, summary_of_products
 
-CHUNK_ENTRIES = 1 << 19
+CHUNK_ENTRIES = 1 << 18
 FEWEST_ROWS = 128
 MOST_LANDMARKS = 512
+
+Chunk = Callable[[], list[np.ndarray]]
+"""Reads a chunk of each array, in the thread that will use it."""
 
 
 class LabelledRows(NamedTuple):
@@ -36,30 +42,27 @@ class LabelledRows(NamedTuple):
 
 
 def in_float64(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Run a function with 64-bit types enabled, and bring its result to the host."""
+    """Run a pure function with 64-bit types enabled, and bring its result to the host."""
 
-    @functools.wraps(function)
-    def wrapped(*args: Any, **kwargs: Any) -> Any:
+    def call(*arguments: Any) -> Any:
         with jax.enable_x64(True), one_blas_thread():
-            return jax.device_get(function(*args, **kwargs))
+            return jax.tree.map(np.asarray, quickly(function)(*arguments))
 
-    return wrapped
+    return call
 
 
-@in_float64
 def fit_rows(
     rows: LabelledRows, basis: blr.Basis, prior: blr.Prior, scaling: blr.Scaling | None = None
 ) -> blr.Model:
     """`blr.fit_model` for any number of rows. Of many, a sample adapts the basis."""
     sample = rows.at_most(MOST_LANDMARKS)
     if np.count_nonzero(rows.weights) <= MOST_LANDMARKS:
-        return blr.fit_model(*sample[:2], basis, prior, sample.weights, scaling)
+        return in_float64(blr.fit_model)(*sample[:2], basis, prior, sample.weights, scaling)
     scaling = scaling or scaling_of(moments_of(rows.features, rows.weights))
-    feature_map = blr.adapt(basis, scaling, *sample, prior)
-    return solve_model(feature_map, summary_of(rows, feature_map), prior)
+    feature_map = in_float64(blr.adapt)(basis, scaling, *sample, prior)
+    return in_float64(solve_model)(feature_map, summary_of(rows, feature_map), prior)
 
 
-@in_float64
 def moments_of(
     features: np.ndarray, weights: np.ndarray | None = None, earlier: blr.Moments | None = None
 ) -> blr.Moments:
@@ -68,30 +71,50 @@ def moments_of(
     empty: Any = np.zeros(()), np.zeros(width), np.zeros(width)
     moments = earlier or blr.Moments(*empty)
     weights = np.ones(len(features)) if weights is None else weights
-    for rows, mass in _chunks((features, weights), width, "scaling"):
-        moments = blr.moments(rows, mass, jax.block_until_ready(moments))
-    return moments
+    chunks = _chunks((features, weights), _cached_rows(width), "scaling")
+    return _accumulate(blr.moments, chunks, moments)
 
 
-@in_float64
 def scaling_of(moments: blr.Moments) -> blr.Scaling:
-    return blr.standardizer(moments)
+    return in_float64(blr.standardizer)(moments)
 
 
-@in_float64
 def summary_of(
     rows: LabelledRows, feature_map: blr.FeatureMap, earlier: blr.Summary | None = None
 ) -> blr.Summary:
     """`blr.summarize` of the map's features, together with any `earlier` rows."""
-    width, feature_map = width_of(feature_map, rows.features), jax.device_put(feature_map)
+    width = width_of(feature_map, rows.features)
     if earlier is None:
         columns = width + int(np.prod(rows.targets.shape[1:]))
         empty: Any = [np.zeros((columns,) * axes) for axes in range(3)]
         earlier = blr.Summary(empty[0], empty[1], empty[2], width, rows.targets.shape[1:])
-    for chunk in _chunks(rows, width, "fitting"):
-        # Waiting for the last chunk keeps only two in memory.
-        earlier = _add_rows(jax.block_until_ready(earlier), feature_map, *chunk)
-    return earlier
+    size = bucket(max(2 * CHUNK_ENTRIES // width, 8 * width))  # enough to pay for a factorisation
+    if len(rows.targets) > size:
+        summary = _summary_by_products(rows, feature_map, earlier)
+        if summary is not None:
+            return summary
+    return _accumulate(_add_rows, _chunks(rows, size, "fitting"), earlier, feature_map)
+
+
+def _summary_by_products(
+    rows: LabelledRows, feature_map: blr.FeatureMap, earlier: blr.Summary
+) -> blr.Summary | None:
+    """One factorisation for all chunks, or None if it costs digits, as the first one foretells."""
+    first = np.argmax(rows.weights > 0)
+    row = (_padded(part[first, None], 1) for part in (rows.features, rows.targets))
+    origin = in_float64(_one_row)(feature_map, *row)
+
+    def of_chunk(chunk: Chunk) -> np.ndarray:
+        return np.asarray(quickly(_products)(feature_map, origin, *chunk()))
+
+    chunks = _chunks(rows, _cached_rows(earlier.n_features), "fitting")
+    with jax.enable_x64(True):
+        products = of_chunk(next(chunks))
+        if not in_float64(_add_products)(earlier, products, origin)[1]:
+            return None
+        products = sum(in_threads(of_chunk, chunks), products)
+    summary, is_sound = in_float64(_add_products)(earlier, products, origin)
+    return summary if is_sound else None
 
 
 def means_at(model: blr.Model, features: np.ndarray) -> np.ndarray:
@@ -106,10 +129,10 @@ def prediction_at(model: blr.Model, features: np.ndarray) -> blr.Prediction:
     return blr.Prediction(mean, model_variance, variance, model.posterior.dof)
 
 
-@in_float64
 def width_of(feature_map: blr.FeatureMap, features: np.ndarray) -> int:
     """How many features the map makes."""
-    return jax.eval_shape(blr.expand, feature_map, np.zeros((1, features.shape[1]))).shape[1]
+    with jax.enable_x64(True):
+        return jax.eval_shape(blr.expand, feature_map, np.zeros((1, features.shape[1]))).shape[1]
 
 
 def expand_narrowly(feature_map: blr.FeatureMap, features: np.ndarray, size: int) -> jax.Array:
@@ -118,27 +141,42 @@ def expand_narrowly(feature_map: blr.FeatureMap, features: np.ndarray, size: int
     return jax.device_put(_by_chunks(_narrow, feature_map, features, width, size))
 
 
+def _accumulate(step: Callable, chunks: Iterator[Chunk], total: Any, *fixed: Any) -> Any:
+    """Repeat `total = step(*fixed, *chunk, total)`. Waiting for each keeps two chunks in memory."""
+    with jax.enable_x64(True), one_blas_thread():
+        for chunk in chunks:
+            before, total = total, quickly(step)(*fixed, *chunk(), total)
+            jax.block_until_ready(before)
+        return jax.tree.map(np.asarray, total)
+
+
 def _by_chunks(
     function: Callable, fitted: Any, features: np.ndarray, width: int, size: int | None = None
 ) -> np.ndarray:
     """`function(fitted, features)`, with rows of zeros up to `size`."""
+
+    def of_chunk(chunk: Chunk) -> np.ndarray:
+        return np.asarray(quickly(function)(fitted, *chunk()))
+
+    chunks = _chunks((features,), _cached_rows(width), "predicting")
     with jax.enable_x64(True):
-        fitted, start = jax.device_put(fitted), 0
-        for (chunk,) in _chunks((features,), width, "predicting"):
-            part = np.asarray(function(fitted, chunk))[: len(features) - start]
-            if start == 0:
-                result = np.zeros((size or len(features), *part.shape[1:]), part.dtype)
-            result[start : start + len(part)] = part
-            start += len(part)
-    return result
+        return stack_rows(in_threads(of_chunk, chunks), len(features), size or len(features))
 
 
-def _chunks(arrays: tuple[np.ndarray, ...], width: int, task: str) -> Iterator[list[Any]]:
+def _chunks(arrays: tuple[np.ndarray, ...], most: int, task: str) -> Iterator[Chunk]:
     """At least one chunk, and all of one size, so that they compile once."""
     n_rows = len(arrays[0])
-    size = min(bucket(n_rows, FEWEST_ROWS), bucket(max(CHUNK_ENTRIES // width, 8 * width)))
-    for start in progress(range(0, max(n_rows, 1), size), task):
-        yield [_padded(array[start : start + size], size) for array in arrays]
+    size = min(bucket(n_rows, FEWEST_ROWS), most)
+
+    def read(start: int) -> list[np.ndarray]:
+        return [_padded(array[start : start + size], size) for array in arrays]
+
+    starts = range(0, max(n_rows, 1), size)
+    return (partial(read, start) for start in (progress(starts, task) if starts[1:] else starts))
+
+
+def _cached_rows(width: int) -> int:
+    return bucket(max(CHUNK_ENTRIES // width, width))
 
 
 def _padded(array: np.ndarray, size: int) -> np.ndarray:
@@ -147,9 +185,27 @@ def _padded(array: np.ndarray, size: int) -> np.ndarray:
 
 @jit
 def _add_rows(
-    earlier: blr.Summary, feature_map: blr.FeatureMap, features: Any, targets: Any, weights: Any
+    feature_map: blr.FeatureMap, features: Any, targets: Any, weights: Any, earlier: blr.Summary
 ) -> blr.Summary:
     return blr.merge(earlier, blr.summarize(feature_map(features), targets, weights))
+
+
+@jit
+def _one_row(feature_map: blr.FeatureMap, features: Any, targets: Any) -> jax.Array:
+    return jnp.column_stack([feature_map(features), targets])[0]
+
+
+@jit
+def _products(
+    feature_map: blr.FeatureMap, origin: Any, features: Any, targets: Any, weights: Any
+) -> jax.Array:
+    return cross_products(feature_map(features), targets, weights, origin)
+
+
+@jit
+def _add_products(earlier: blr.Summary, products: Any, origin: Any) -> tuple[blr.Summary, Any]:
+    summary, is_sound = summary_of_products(products, origin, earlier)
+    return blr.merge(earlier, summary), is_sound
 
 
 @jit
@@ -160,7 +216,7 @@ def _mean(model: blr.Model, features: jax.Array) -> jax.Array:
 @jit
 def _distribution(model: blr.Model, features: jax.Array) -> jax.Array:
     prediction = model.predict(features)
-    return jax.numpy.stack([prediction.mean, prediction.model_variance, prediction.variance], 1)
+    return jnp.stack([prediction.mean, prediction.model_variance, prediction.variance], 1)
 
 
 @jit

@@ -13,6 +13,7 @@ import jax
 import numpy as np
 
 from wsal_jax import active, blr
+from wsal_jax._host.compiling import quickly
 from wsal_jax._host.padding import bucket, pad_rows
 from wsal_jax._host.progress import progress
 from wsal_jax._host.threads import one_blas_thread
@@ -21,7 +22,6 @@ from wsal_jax.estimators.regression_chunks import expand_narrowly, width_of
 CANDIDATES = 4096
 MOST_AT_ONCE = 256
 MOST_AHEAD = 64
-ENTRIES_AHEAD = 1 << 28
 ENTRIES_EXPANDED = 1 << 26
 
 Means = Callable[[np.ndarray], np.ndarray]
@@ -114,9 +114,8 @@ class Picker:
     def _batches_ahead(self, request: Request) -> int:
         if self.needs_labels or self.tuning is None or len(request.pending):
             return 0
-        affordable = ENTRIES_AHEAD // (self.pool.size if self.has_fixed_features else 1)
         useful = self.tuning.expires_at - len(request.labelled) + request.n - 1
-        return min(useful, affordable, MOST_AHEAD, int(request.available.sum())) // request.n
+        return min(useful, MOST_AHEAD, int(np.count_nonzero(request.available))) // request.n
 
     def _select(
         self, n: int, request: Request, rng: np.random.Generator, means: Means
@@ -138,7 +137,7 @@ class Picker:
             model = replace(model, feature_map=blr.Identity())
         predicted = means(self.pool[positions]) if self.needs_labels else weights[:0]
         with jax.enable_x64(True), one_blas_thread():
-            picks = active.select(
+            picks = quickly(active.select)(
                 jax.random.key(rng.integers(2**31)),
                 model,
                 rows,

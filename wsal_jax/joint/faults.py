@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from wsal_jax._core import Scalar, jit, lapack
-from wsal_jax.joint.logistic import Features, default_tolerance, solve_positive
+from wsal_jax.joint.logistic import Features, default_tolerance, solve_positive, times
 from wsal_jax.joint.prior import WeakPrior, logit_spread
 from wsal_jax.joint.teaching import Lesson
 
@@ -66,7 +66,7 @@ def _regress(
 
     def predict(draw: Array) -> Cues:
         coefficients = prior.unit[:, None] * draw
-        return features @ coefficients - (prior.centre @ coefficients)[None]
+        return times(features, coefficients) - (prior.centre @ coefficients)[None]
 
     def correlate(values: Cues) -> Array:
         return jax.linear_transpose(predict, zeros)(weights[:, None] * values)[0]

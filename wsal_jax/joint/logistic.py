@@ -29,6 +29,14 @@ def default_tolerance(dtype: Any) -> float:
     return 50 * float(jnp.finfo(dtype).eps) ** (2 / 3)
 
 
+def times(features: Features, weights: Float[Array, "columns n"]) -> Float[Array, "rows n"]:
+    """`features @ weights`, whose transpose XLA must compute as `slopes.T @ features`.
+
+    Left to itself it takes `features.T @ slopes`, which on a CPU is five times as slow.
+    """
+    return features @ jax.lax.optimization_barrier(weights.T).T
+
+
 def cross_entropy(logits: PerClass, masses: PerClass) -> Float[Array, ""]:
     """The loss of labels given as a mass on each class. A row without mass costs nothing."""
     return -jnp.sum(masses * jax.nn.log_softmax(logits))

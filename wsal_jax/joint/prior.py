@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 
 from wsal_jax._core import Scalar, Status, jit, lane, pytree, row_weights
 from wsal_jax.end_models import Layer
-from wsal_jax.joint.logistic import Features, PerClass, default_tolerance, find_mode
+from wsal_jax.joint.logistic import Features, PerClass, default_tolerance, find_mode, times
 from wsal_jax.joint.teaching import Lesson, masses, sharpness
 
 RULED_OUT = -1e4
@@ -80,11 +80,15 @@ def start(
         weights = prior.unit[:, None] * draw.weights * ridge**-0.5
         return Layer(weights, draw.bias - prior.centre @ weights)
 
+    def logits_of(draw: Layer) -> PerClass:
+        layer = layer_of(draw)
+        return times(features, layer.weights) + layer.bias[None]
+
     def fit(state: tuple[Layer, PerClass], _: None) -> tuple[tuple[Layer, PerClass], tuple]:
         guess, targets = state
         base = _among_taught(jnp.zeros_like(targets), lesson)
-        draw, status = find_mode(lambda z: layer_of(z)(features), base, targets, guess, tol)
-        logits = layer_of(draw)(features)
+        draw, status = find_mode(logits_of, base, targets, guess, tol)
+        logits = logits_of(draw)
         factor = sharpness(lesson, logits + base)
         targets = masses(lesson, factor * logits + base)
         return (draw, targets), (status, factor, logit_spread(logits, lesson.weights))

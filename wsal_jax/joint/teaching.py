@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from wsal_jax._core import jit, pytree, row_weights
-from wsal_jax.joint.logistic import PerClass, cross_entropy
+from wsal_jax.joint.logistic import PerClass
 
 HELD_OUT_SHARE = 0.2
 _SHARPNESS_RANGE = (0.02, 10.0)
@@ -110,14 +110,17 @@ def sharpness(lesson: Lesson, logits: PerClass) -> Float[Array, ""]:
     they are: it is scored by the likelihood of their votes. One-class rules err in ways that the
     features show, and a classifier that copies them should be no surer than its targets.
     """
-    targets = masses(lesson) * lesson.held_out[:, None]
-
-    judges = lesson.weights * lesson.held_out
+    targets, judges = masses(lesson) * lesson.held_out[:, None], lesson.weights * lesson.held_out
+    lags = logits - logits.max(axis=1, keepdims=True)
+    claimed, fit = targets.sum(axis=1), jnp.vdot(targets, lags)
+    # With rows along the last axis, one vectorised exponential serves all three sums over classes.
+    lags, likelihoods = jax.lax.optimization_barrier((lags.T, lesson.likelihoods.T))
+    prior_odds = jnp.exp(lesson.intercepts)
 
     def loss(factor: Array) -> Array:
-        beliefs = jax.nn.softmax(factor * logits + lesson.intercepts[None])
-        explained = judges @ jnp.log(jnp.sum(beliefs * lesson.likelihoods, axis=1))
-        of_targets = cross_entropy(factor * logits, targets)
+        odds = jnp.exp(factor * lags)
+        explained = judges @ jnp.log(prior_odds @ (odds * likelihoods) / (prior_odds @ odds))
+        of_targets = claimed @ jnp.log(jnp.ones_like(prior_odds) @ odds) - factor * fit
         return lesson.one_sided * of_targets - (1 - lesson.one_sided) * explained
 
     factors = jnp.geomspace(*_SHARPNESS_RANGE, _SHARPNESS_STEPS, dtype=logits.dtype)

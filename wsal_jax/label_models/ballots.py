@@ -1,15 +1,13 @@
 """Votes as a linear map between rows and (source, class) cells, for a matrix or a list of votes."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, Int
 
-from wsal_jax._core import pytree, row_weights, static
+from wsal_jax._core import pytree, row_sums, row_weights, static
 
 FEW_CLASSES = 16  # a power of two
 _CACHED_CELLS = 1 << 22
@@ -37,12 +35,17 @@ AnyVotes: TypeAlias = Int[Array, "rows sources"] | Float[Array, "rows sources cl
 
 @pytree
 class Ballots:
-    """The rows of a fit: their votes, weights and true labels (-1 where unknown)."""
+    """The rows of a fit: their votes, weights and true labels (-1 where unknown).
+
+    `n_rows` counts the rows before the padding. Given it, `blocks` can skip the rest and stay in
+    the processor's cache; leave it out for sharded rows, or to differentiate.
+    """
 
     votes: AnyVotes
     weights: Float[Array, " rows"]
     gold: Int[Array, " rows"] | None
     n_classes: int = static()
+    n_rows: Any = None
 
     @staticmethod
     def of(votes: AnyVotes, n_classes: int, weights: Any, gold: Any, dtype: Any) -> "Ballots":
@@ -140,24 +143,6 @@ def squared(votes: AnyVotes) -> AnyVotes:
     return votes**2 if votes.ndim == 3 else votes
 
 
-def marker(
-    votes: AnyVotes, chosen: Int[Array, " chosen"], scale: Float[Array, " rows"]
-) -> Callable[[Array], Float[Array, "rows chosen"]]:
-    """From a label to the chosen sources' mass on it, modulo FEW_CLASSES, times the row's scale."""
-    last, shape = FEW_CLASSES - 1, (len(scale), len(chosen))
-    if isinstance(votes, VoteList):
-        column = jnp.full(votes.shape[1], -1).at[chosen].set(jnp.arange(len(chosen)))[votes.sources]
-        cells = votes.rows * len(chosen) + jnp.maximum(column, 0)
-        mass = jnp.where(column >= 0, votes.mass.astype(scale.dtype) * scale[votes.rows], 0)
-        zeros = jnp.zeros(shape, scale.dtype).ravel()
-        return lambda c: zeros.at[cells].add(mass * (votes.labels & last == c)).reshape(shape)
-    own = votes if len(chosen) == votes.shape[1] else votes[:, chosen]
-    if own.ndim == 3:
-        folded = jnp.arange(own.shape[2]) & last
-        return lambda c: own.astype(scale.dtype) @ (folded == c) * scale[:, None]
-    return lambda c: jnp.where((own >= 0) & (own & last == c), scale[:, None], 0)
-
-
 def as_list(votes: AnyVotes) -> VoteList:
     """Any votes as a list, in which abstentions are padding."""
     if isinstance(votes, VoteList):
@@ -191,13 +176,12 @@ def _cheapest(votes: AnyVotes, n_classes: int) -> AnyVotes:
 
 
 def _select_and_sum(votes: Array, table: Array) -> Float[Array, "rows n"]:
-    """`add_up` for two classes. XLA stores the input of one sum, but not of a joint one."""
-    parts = tuple(
+    """`add_up` for two classes, with no indicators in memory."""
+    parts = (
         jnp.where(votes == 0, column[:1], jnp.where(votes == 1, column[1:], 0))
         for column in table.T
     )
-    zeros = (np.zeros((), table.dtype),) * len(parts)
-    return jnp.stack(jax.lax.reduce(parts, zeros, lambda a, b: tuple(map(jnp.add, a, b)), [1]), 1)
+    return jnp.stack(row_sums(*parts), 1)
 
 
 def _indicators(votes: Array, n_classes: int, dtype: Any) -> Float[Array, "rows classes sources"]:

@@ -19,12 +19,8 @@ from wsal_jax.label_models.ballots import (
     is_soft,
     squared,
 )
-from wsal_jax.label_models.method import (
-    Counts,
-    Method,
-    Setup,
-    source_weights,
-)
+from wsal_jax.label_models.blocks import cached_rows, sum_blocks
+from wsal_jax.label_models.method import Counts, Method, Setup, source_weights
 from wsal_jax.label_models.stated import constrain, grouping
 from wsal_jax.label_models.tables import Tables, pin, posterior
 
@@ -111,14 +107,19 @@ def begin(
             raise ValueError(f"{name} needs shape ({size},); got {array.shape}")
     group, share = grouping(groups, n_sources, dtype)
     share = share if trust is None else jnp.where(trust == 0, 0, share)
-    hard = replace(ballots, votes=favourites(ballots.votes))
-    setup = method.prepare(hard, Setup(class_prior, trust, group, share))
-    tally = add_up(hard.votes, jnp.repeat(setup.share[:, None], n_classes, axis=1))
+    setup = prepare(method, ballots, Setup(class_prior, trust, group, share))
+    tally = add_up(favourites(ballots.votes), jnp.repeat(setup.share[:, None], n_classes, axis=1))
     cast = ballots.weights @ tally
     # Where only one class gets votes, the rows without a vote are those of the others.
     unvoted = jnp.where((cast > 0).sum() == 1, cast == 0, cast + 1)
     tally += 1e-6 * unvoted[None] / unvoted.sum()
     return setup, _counts(method, ballots, pin(tally / tally.sum(1, keepdims=True), ballots.gold))
+
+
+@jit
+def prepare(method: Method, ballots: Ballots, setup: Setup) -> Setup:
+    """`method.prepare`, which sees each soft vote as its favourite class."""
+    return method.prepare(replace(ballots, votes=favourites(ballots.votes)), setup)
 
 
 @jit(static=("differentiable",))
@@ -152,8 +153,12 @@ def refine(
 @jit
 def expect(method: Method, tables: Tables, ballots: Ballots, votes: Array | None = None) -> Counts:
     """The E-step. `votes` are the counts of votes, if they are already known."""
-    beliefs = posterior(tables, favourites(ballots.votes), ballots.gold)
-    return _counts(method, ballots, beliefs, votes)
+
+    def of_block(block: Ballots) -> Counts:
+        return _counts(method, block, posterior(tables, favourites(block.votes), block.gold), votes)
+
+    counts = sum_blocks(of_block, ballots, cached_rows(ballots))
+    return counts if votes is None else replace(counts, votes=votes)
 
 
 def _maximise(method: Method, counts: Counts, setup: Setup) -> Tables:
@@ -203,12 +208,8 @@ def conclude(method: Method, setup: Setup, counts: Counts, status: Status) -> Fi
 
 
 def _counts(method: Method, ballots: Ballots, beliefs: Array, votes: Array | None = None) -> Counts:
-    weights, n_classes, hard = (
-        ballots.weights[:, None],
-        ballots.n_classes,
-        favourites(ballots.votes),
-    )
-    weighted = beliefs * weights
+    weights, n_classes = ballots.weights[:, None], ballots.n_classes
+    hard, weighted = favourites(ballots.votes), beliefs * weights
     if not method.keeps_confusion(hard.shape[1], n_classes):
         votes = count(hard, weights, n_classes)[:, :, 0] if votes is None else votes
         return Counts(weighted.sum(axis=0), votes, count_own(hard, weighted))

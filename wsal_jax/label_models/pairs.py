@@ -1,11 +1,16 @@
 """How often each two sources vote together, and how often they agree."""
 
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from wsal_jax._core import pytree
-from wsal_jax.label_models.ballots import FEW_CLASSES, Ballots, marker
+from wsal_jax.label_models.ballots import FEW_CLASSES, AnyVotes, Ballots, VoteList
+from wsal_jax.label_models.blocks import sum_blocks
+
+_BLOCK_ROWS = 4096
 
 
 @pytree
@@ -30,15 +35,43 @@ class Pairs:
 
 def count_pairs(ballots: Ballots, chosen: Int[Array, " chosen"]) -> Pairs:
     """The pairs among the `chosen` sources, which must be in increasing order."""
-    shares = ballots.weights / jnp.maximum(ballots.weights.sum(), 1e-12)
+    total = jnp.maximum(ballots.weights.sum(), 1e-12)
+    ballots = replace(ballots, votes=_of_sources(ballots.votes, chosen))
+    return sum_blocks(lambda block: _count(block, block.weights / total), ballots, _BLOCK_ROWS)
+
+
+def _count(ballots: Ballots, shares: Float[Array, " rows"]) -> Pairs:
     roots = jnp.where(shares > 0, jnp.sqrt(jnp.where(shares > 0, shares, 1)), 0)
-    marks_of = marker(ballots.votes, chosen, roots)
+    width = ballots.votes.shape[1]
 
     def add_class(sums: tuple[Array, Array], label: Array) -> tuple[tuple[Array, Array], Array]:
-        marks = marks_of(label)
+        marks = _marks(ballots.votes, label, roots)
         return (sums[0] + marks, sums[1] + marks.T @ marks), roots @ marks
 
-    voted, agree = (jnp.zeros((n, len(chosen)), roots.dtype) for n in (len(roots), len(chosen)))
+    voted, agree = (jnp.zeros((n, width), roots.dtype) for n in (len(roots), width))
     labels = jnp.arange(min(ballots.n_classes, FEW_CLASSES), dtype=jnp.int8)
     (voted, agree), votes = jax.lax.scan(add_class, (voted, agree), labels)
     return Pairs(votes.T, voted.T @ voted, agree)
+
+
+def _of_sources(votes: AnyVotes, chosen: Int[Array, " chosen"]) -> AnyVotes:
+    if len(chosen) == votes.shape[1]:
+        return votes
+    if not isinstance(votes, VoteList):
+        return votes[:, chosen]
+    column = jnp.full(votes.shape[1], -1).at[chosen].set(jnp.arange(len(chosen)))[votes.sources]
+    mass, shape = jnp.where(column >= 0, votes.mass, 0), (votes.shape[0], len(chosen))
+    return replace(votes, sources=jnp.maximum(column, 0), mass=mass, shape=shape)
+
+
+def _marks(votes: AnyVotes, label: Array, scale: Array) -> Float[Array, "rows sources"]:
+    """Each vote's mass on `label`, modulo FEW_CLASSES, times its row's scale."""
+    last = FEW_CLASSES - 1
+    if isinstance(votes, VoteList):
+        mass = votes.mass.astype(scale.dtype) * scale[votes.rows] * (votes.labels & last == label)
+        cells = votes.rows * votes.shape[1] + votes.sources
+        return jnp.zeros(votes.shape, mass.dtype).ravel().at[cells].add(mass).reshape(votes.shape)
+    if votes.ndim == 3:
+        is_counted = jnp.arange(votes.shape[2]) & last == label
+        return votes.astype(scale.dtype) @ is_counted * scale[:, None]
+    return jnp.where((votes >= 0) & (votes & last == label), scale[:, None], 0)

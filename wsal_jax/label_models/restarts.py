@@ -6,16 +6,9 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from wsal_jax._core import argmax, jit, lane
-from wsal_jax.label_models.ballots import (
-    AnyVotes,
-    Ballots,
-    float_type,
-)
+from wsal_jax.label_models.ballots import AnyVotes, Ballots, float_type
 from wsal_jax.label_models.fitting import Fit, begin, conclude, expect, refine
-from wsal_jax.label_models.method import (
-    Method,
-    coin_weight,
-)
+from wsal_jax.label_models.method import Method, coin_weight
 from wsal_jax.label_models.tables import Tables, log_joint, pin
 
 

@@ -6,13 +6,8 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array
 
-from wsal_jax.label_models.ballots import (
-    full_table,
-)
-from wsal_jax.label_models.method import (
-    Setup,
-    safe_log,
-)
+from wsal_jax.label_models.ballots import full_table
+from wsal_jax.label_models.method import Setup, safe_log
 from wsal_jax.label_models.tables import Tables
 
 OVERRIDE = 1e4  # the evidence of a fully trusted vote: finite, so that two of them can conflict

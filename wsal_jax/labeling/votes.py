@@ -151,7 +151,9 @@ class Votes:
                     "To look at one row or source, use to_frame()."
                 )
         if self.codes is not None:
-            codes = self.codes[rows]
+            is_listed = not isinstance(rows, slice) and rows.dtype.kind == "i"
+            is_quick = is_listed and self.codes.flags.c_contiguous  # else `take` copies all first
+            codes = self.codes.take(rows, axis=0) if is_quick else self.codes[rows]
             return replace(self, n_rows=len(codes), codes=codes)
         positions = np.arange(self.n_rows)[rows]
         ids = None if self.row_ids is None else self.row_ids[positions]
