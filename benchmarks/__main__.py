@@ -19,7 +19,6 @@ STUDIES = {
     "scale": "fits from disk and picks from millions of rows",
     "limits": "each main kernel against this machine's bandwidth and peak",
 }
-NEED_NO_DATA = ("speed", "scale", "limits")
 TOY_SCALE = 0.002
 
 
@@ -72,7 +71,7 @@ def _parser() -> argparse.ArgumentParser:
     speed.add_argument("-o", "--output", type=Path, default=Path("benchmark-results"))
     studies = {name: commands.add_parser(name, help=about) for name, about in STUDIES.items()}
     for name, command in {"speed": speed, **studies}.items():
-        needs_data = name not in NEED_NO_DATA
+        needs_data = name not in ("speed", "scale", "limits")
         command.add_argument("--data", type=Path, required=needs_data, help="folder of data sets")
         command.add_argument("--toy", action="store_true", help="tiny sizes: check that it runs")
     return parser

@@ -112,9 +112,7 @@ def real_sets(sets, n_seeds=4, bases=("auto", "linear")):
         logs = {(b, s): log_error(basis=b, strategy=s) for b in bases for s in (*RULES, "random")}
         gaps = {f"{b}, {s}": logs[b, s] - logs[b, "random"] for b in bases for s in RULES}
         ridge = np.log([ridge_errors(*rows) for rows in splits]).mean()
-        gaps["BayesianRidge"] = (
-            logs[bases[0], RULES[0]] - ridge
-        )  # the default, on the default basis
+        gaps["BayesianRidge"] = logs[bases[0], RULES[0]] - ridge  # both defaults
         for name, gap in gaps.items():
             ratios.setdefault(name, []).append(gap)
     columns = {name: cells(np.exp([*logs, np.mean(logs)])) for name, logs in ratios.items()}

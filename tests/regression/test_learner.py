@@ -227,8 +227,8 @@ def test_a_bad_answer_is_named_and_changes_nothing(positions, labels, message):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"strategy": "margin"}, "strategy is one of"),
-        ({"strategy": active.LCMD}, "a name or an active.Strategy"),
+        ({"strategy": "margin"}, "strategy must be one of 'auto'"),
+        ({"strategy": active.LCMD}, "or an instance of active.Strategy"),
         ({"classes": [0, 1]}, "for classification"),
         ({"prior": {"noise": 1}}, "must be a blr.Prior"),
         ({"prior": blr.Prior(cov=np.inf)}, "flat prior"),

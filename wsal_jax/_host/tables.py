@@ -1,11 +1,44 @@
 """Show a table of text cells in a terminal or a notebook."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
+from typing import Any, ClassVar
+
+from wsal_jax._host.extras import require
 
 Columns = Mapping[str, Sequence[str]]
 
 _MOST_ROWS = 200
+
+
+class BySource(ABC):
+    """Figures for each source: columns to index, a frame, and a table with notes below it."""
+
+    _FLUSH_LEFT: ClassVar[int] = 1
+
+    @abstractmethod
+    def to_dict(self) -> dict[str, Any]:
+        """The columns, for any data frame library. The first is "source"."""
+
+    @abstractmethod
+    def _cells(self) -> Columns: ...
+
+    @abstractmethod
+    def _notes(self) -> Iterable[str]: ...
+
+    def to_frame(self) -> Any:
+        """A pandas frame with a row for each source."""
+        return require("pandas", "cli").DataFrame(self.to_dict()).set_index("source")
+
+    def __getitem__(self, column: str) -> Any:
+        return self.to_dict()[column]
+
+    def __repr__(self) -> str:
+        return "\n".join([text_table(self._cells(), self._FLUSH_LEFT), *self._notes()])
+
+    def _repr_html_(self) -> str:
+        return html_table(self._cells(), self._notes())
 
 
 def percent(shares: Iterable[float]) -> list[str]:

@@ -74,10 +74,8 @@ def select(
     state = rule.start(key, ledger.view(design))
     scores = rule.scores(state, ledger.view(design))
     is_broken = (jnp.isnan(scores) & design.available).any() & ~jnp.isfinite(scores).any()
-    n = (
-        jnp.minimum(size if n is None else jnp.minimum(n, size), design.available.sum())
-        * ~is_broken
-    )
+    n = jnp.minimum(size if n is None else jnp.minimum(n, size), design.available.sum())
+    n *= ~is_broken
     if size == 1:
         return jnp.where(n > 0, _best(scores, design.available), -1)[None]
     pick = _by_shortlists if isinstance(rule, Shortlisting) else _one_by_one

@@ -65,7 +65,7 @@ class AnswerReport(SourceReport):
         is_wrong = (certainty > CERTAINTY) & (self.pool_accuracy < _CLEARED)
         return tuple(self.sources[j] for j in np.argsort(-certainty, kind="stable") if is_wrong[j])
 
-    def _columns(self) -> dict[str, Any]:
+    def _cells(self) -> dict[str, Any]:
         return {
             "source": self.sources,
             "answered": [str(count) for count in self.answered],

@@ -44,7 +44,7 @@ class Explanation:
 
     def to_frame(self) -> Any:
         """A pandas frame with a column for each class, and a line for each part that is not 0."""
-        pandas = require("pandas", "all")
+        pandas = require("pandas", "cli")
         rows, sources = np.nonzero(self.contributions.any(axis=2))
         names = np.array(self.sources)[sources]
         index = pandas.MultiIndex.from_arrays([rows, names], names=["row", "source"])

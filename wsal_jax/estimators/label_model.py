@@ -14,6 +14,8 @@ from wsal_jax.estimators.label_digest import Digest
 from wsal_jax.estimators.label_fitting import Chunks, accuracy_spread, fit_digest
 from wsal_jax.estimators.label_passes import posteriors
 from wsal_jax.estimators.label_rows import VoteRows, rechunk
+from wsal_jax.estimators.settings import read_choice, read_seed, read_weights
+from wsal_jax.label_models import Method
 from wsal_jax.labeling import Votes, as_votes, encode_gold
 
 if TYPE_CHECKING:
@@ -137,7 +139,7 @@ class LabelModel:
             raise ValueError("to score other rows, pass both their votes and their gold.")
         if not 0 < level < 1:
             raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
-        digest, seed = self._fitted()._digest, settings.read_seed(self.random_state)
+        digest, seed = self._fitted()._digest, read_seed(self.random_state)
         scored = digest.rows if votes is None else self._read(self.coding_, votes, gold)
         spread = accuracy_spread(self._method, self.fit_, digest, self._saw_all, seed)
         return make_report(self.fit_, spread, level, scored, held_out=votes is not None)
@@ -184,13 +186,16 @@ class LabelModel:
         votes = as_votes(votes, classes=self.classes, abstain=self.abstain, gold=gold, like=like)
         known = None if gold is None else encode_gold(gold, votes)
         known = known if known is not None and (known >= 0).any() else None
-        return VoteRows(votes, settings.read_weights(weights, len(votes)), known)
+        if weights is not None:
+            weights = read_weights(weights, len(votes), settings.MOST_WEIGHT)
+        return VoteRows(votes, weights, known)
 
     def _learn(
         self, digest: Digest | None, chunks: Iterator[VoteRows], again: Chunks | None
     ) -> "LabelModel":
         """Nothing changes unless the whole fit succeeds."""
-        method, seed = settings.read_method(self.method), settings.read_seed(self.random_state)
+        method = read_choice(self.method, settings.METHODS, Method, "method")
+        seed = read_seed(self.random_state)
         first = next(chunks, None)
         if first is None:
             raise ValueError("there are no rows to fit. An iterator can be read only once.")

@@ -9,8 +9,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from wsal_jax._host.extras import require
-from wsal_jax._host.tables import html_table, percent, text_table
+from wsal_jax._host.tables import BySource, percent
 from wsal_jax.estimators.label_passes import posteriors
 from wsal_jax.estimators.label_rows import VoteRows
 from wsal_jax.label_models import Fit, Tables
@@ -27,7 +26,7 @@ class LabelScores(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LabelReport:
+class LabelReport(BySource):
     """Figures for each source, in the order of `sources`, and findings about the whole fit.
 
     Attributes:
@@ -66,19 +65,6 @@ class LabelReport:
         """The columns, for any data frame library."""
         names = ["coverage", "accuracy", "low", "high", "weight"]
         return {"source": list(self.sources)} | {name: getattr(self, name) for name in names}
-
-    def to_frame(self) -> Any:
-        """A pandas frame with a row for each source."""
-        return require("pandas", "all").DataFrame(self.to_dict()).set_index("source")
-
-    def __getitem__(self, column: str) -> Any:
-        return self.to_dict()[column]
-
-    def __repr__(self) -> str:
-        return "\n".join([text_table(self._cells()), *self._notes()])
-
-    def _repr_html_(self) -> str:
-        return html_table(self._cells(), self._notes())
 
     def _cells(self) -> dict[str, list[str]]:
         ends = zip(percent(self.low), percent(self.high), strict=True)

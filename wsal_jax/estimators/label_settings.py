@@ -17,24 +17,7 @@ METHODS: dict[str, Method] = {
     "dawid_skene": DawidSkene(),
     "triplet": Triplet(),
 }
-
-
-def read_method(method: Any) -> Method:
-    if isinstance(method, Method):
-        return method
-    if not isinstance(method, str) or method not in METHODS:
-        raise ValueError(
-            f"method must be one of {list(METHODS)} or a wsal_jax.label_models.Method, "
-            f"not {method!r}."
-        )
-    return METHODS[method]
-
-
-def read_seed(random_state: Any) -> int:
-    """Randomness only enters samples and intervals, so None is as good as any fixed seed."""
-    if random_state is not None and (not isinstance(random_state, Integral) or random_state < 0):
-        raise ValueError(f"random_state must be a whole number from 0, not {random_state!r}.")
-    return int(random_state or 0)
+MOST_WEIGHT = 1e12  # sums of weights must fit float32
 
 
 def read_prior(class_prior: Any, votes: Votes) -> np.ndarray | None:
@@ -49,7 +32,10 @@ def read_prior(class_prior: Any, votes: Votes) -> np.ndarray | None:
                 f"are {brief(classes)}. Give one share for each."
             )
         class_prior = [class_prior[label] for label in classes]
-    shares = _numbers(class_prior, "class_prior")
+    try:
+        shares = np.asarray(class_prior, float)
+    except (TypeError, ValueError):
+        raise ValueError("class_prior must be a list of numbers.") from None
     if shares.shape != (len(classes),):
         raise ValueError(
             f"class_prior has {shares.size} entries, but there are {len(classes)} classes, "
@@ -101,28 +87,6 @@ def read_groups(groups: Any, votes: Votes) -> np.ndarray | None:
                 raise ValueError(f"source {source!r} stands twice in groups. Put it in only one.")
             numbers[position] = -1 - number
     return numbers
-
-
-def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
-    if sample_weight is None:
-        return None
-    weights = _numbers(sample_weight, "sample_weight")
-    if weights.shape != (n_rows,):
-        raise ValueError(
-            f"sample_weight has shape {weights.shape}. Give one for each of {n_rows} rows."
-        )
-    for row in np.flatnonzero(~((weights >= 0) & (weights <= 1e12)))[:1]:
-        raise ValueError(
-            f"row {row} of sample_weight is {weights[row]}. Give a number from 0 to 1e12."
-        )
-    return weights
-
-
-def _numbers(values: Any, name: str) -> np.ndarray:
-    try:
-        return np.asarray(values, float)
-    except (TypeError, ValueError):
-        raise ValueError(f"{name} must be a list of numbers.") from None
 
 
 def _position(source: Any, votes: Votes, setting: str) -> int:

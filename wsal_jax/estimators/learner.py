@@ -9,6 +9,7 @@ import numpy as np
 
 from wsal_jax._host.features import as_features
 from wsal_jax.estimators.engine import ClassifyingEngine, Engine, RegressingEngine
+from wsal_jax.estimators.settings import read_seed
 
 _TASKS = ("regression", "classification")
 _OPEN, _PENDING, _SKIPPED, _LABELLED = range(4)
@@ -72,7 +73,7 @@ class ActiveLearner:
         if self.n_rows == 0:
             raise ValueError("the pool has no rows. Pass the features of the rows to choose from.")
         self.task = task
-        self.random_state = as_seed(random_state)
+        self.random_state = read_seed(random_state)
         module = import_module(f"wsal_jax.estimators.{task}_engine")
         self._engine: Engine = getattr(module, f"{task.capitalize()}Engine")(
             features,
@@ -283,13 +284,3 @@ def _one_label_each(positions: np.ndarray, labels: np.ndarray) -> dict[int, Any]
                 "Pass one label a row; a later call to tell replaces it."
             )
     return answers
-
-
-def as_seed(random_state: Any) -> int:
-    if random_state is None:
-        return int(np.random.default_rng().integers(2**31))
-    if not isinstance(random_state, Integral) or not 0 <= int(random_state) < 2**32:
-        raise ValueError(
-            f"random_state must be None or an integer from 0 to 2**32 - 1, not {random_state!r}."
-        )
-    return int(random_state)

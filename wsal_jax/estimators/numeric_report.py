@@ -61,7 +61,7 @@ class NumericReport(SourceReport):
         order = np.argsort(-certainty, kind="stable")
         return tuple(self.sources[j] for j in order if shape[j] > 0 and certainty[j] > CERTAINTY)
 
-    def _columns(self) -> dict[str, Any]:
+    def _cells(self) -> dict[str, Any]:
         figures = {name: [_cell(value) for value in getattr(self, name)] for name in _ESTIMATES}
         return {"source": self.sources, "coverage": percent(self.coverage), **figures}
 

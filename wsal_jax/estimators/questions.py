@@ -11,6 +11,7 @@ from wsal_jax._host.compiling import quickly
 from wsal_jax._host.padding import bucket, pad_rows
 from wsal_jax._host.threads import one_blas_thread
 from wsal_jax.estimators.classifier import FEWEST_PADDED_ANSWERS, Pool
+from wsal_jax.estimators.settings import read_choice
 from wsal_jax.joint.acquisition import DEFAULT_STRATEGY, SHORTLIST
 
 _MOST_KNOWN = 1024
@@ -20,14 +21,7 @@ _SMALL_BATCH, _LARGE_BATCH = 8, 128
 def as_strategy(strategy: Any) -> joint.Strategy:
     """The strategy with this name, or the user's own."""
     named = {"auto": DEFAULT_STRATEGY, **joint.STRATEGIES}
-    if isinstance(strategy, joint.Strategy):
-        return strategy
-    if not isinstance(strategy, str) or strategy not in named:
-        raise ValueError(
-            f"for classification, strategy must be one of {', '.join(map(repr, named))} "
-            f"or a joint.Strategy, not {strategy!r}."
-        )
-    return named[strategy]
+    return read_choice(strategy, named, joint.Strategy, "for classification, strategy")
 
 
 def without_repeats(available: np.ndarray, known: np.ndarray, groups: np.ndarray) -> np.ndarray:

@@ -20,6 +20,7 @@ from wsal_jax.estimators.regression_chunks import (
 )
 from wsal_jax.estimators.regression_picks import CANDIDATES, Picker, Request, Tuning
 from wsal_jax.estimators.regression_settings import Function, apply_function, read_basis, read_prior
+from wsal_jax.estimators.settings import read_choice
 
 LOG_ODDS_FOR_VOTES = 3.0
 
@@ -55,11 +56,10 @@ class RegressionEngine:
         self._prior = read_prior(prior or blr.Prior(), self._basis, self._pool.shape[1])
         _check_prior(self._prior, votes)
         is_fixed = isinstance(self._basis, blr.Linear | blr.Polynomial)
-        if strategy == "auto":
-            # Variance trusts the model, and fixed features are seldom right with no other help.
-            is_informed = any(it is not None for it in (self._prior.mean, self._prior.cov, votes))
-            strategy = "lcmd" if is_fixed and not is_informed else "variance_reduction"
-        strategy = _read_strategy(strategy, self._function, pool.shape[1])
+        # Variance trusts the model, and fixed features are seldom right with no other help.
+        is_informed = any(it is not None for it in (self._prior.mean, self._prior.cov, votes))
+        default = "lcmd" if is_fixed and not is_informed else "variance_reduction"
+        strategy = _read_strategy(strategy, default, self._function, pool.shape[1])
         self._picker = Picker(self._pool, strategy, is_fixed)
         self._scaling = scaling_of(moments_of(self._pool))
         self._votes = None
@@ -183,14 +183,12 @@ def _check_prior(prior: blr.Prior, votes: Any) -> None:
         )
 
 
-def _read_strategy(strategy: Any, function: Function, n_inputs: int) -> active.Strategy:
-    if isinstance(strategy, str):
-        if strategy not in active.STRATEGIES:
-            names = ["auto", *active.STRATEGIES]
-            raise ValueError(f"a regression's strategy is one of {names}, not {strategy!r}.")
-        return active.STRATEGIES[strategy]()
-    if not isinstance(strategy, active.Strategy) or isinstance(strategy, type):
-        raise ValueError(f"strategy must be a name or an active.Strategy, not {strategy!r}.")
+def _read_strategy(
+    strategy: Any, default: str, function: Function, n_inputs: int
+) -> active.Strategy:
+    named = {name: make() for name, make in active.STRATEGIES.items()}
+    named = {"auto": named[default], **named}
+    strategy = read_choice(strategy, named, active.Strategy, "for regression, strategy")
     if isinstance(strategy, active.VarianceReduction) and strategy.targets is not None:
         targets: Any = as_features(strategy.targets, like=(n_inputs, None))[0]
         if len(targets) == 0:

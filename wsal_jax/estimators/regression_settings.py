@@ -97,17 +97,6 @@ def read_targets(y: Any, n_rows: int, first_row: int = 0) -> np.ndarray:
     return targets
 
 
-def read_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
-    """A weight of 0 or more for each row."""
-    weights = as_numbers(1.0 if sample_weight is None else sample_weight, "weights")
-    if weights.shape not in ((), (n_rows,)):
-        raise ValueError(f"sample_weight has shape {weights.shape}. Pass one for each of {n_rows}.")
-    weights = np.broadcast_to(weights, (n_rows,))
-    for row in np.flatnonzero(~(np.isfinite(weights) & (weights >= 0)))[:1]:
-        raise ValueError(f"sample_weight is {weights[row]} at row {row}. Pass numbers from 0 up.")
-    return weights
-
-
 def _check_kernel(kernel: blr.Kernel, n_inputs: int, mean: Any, cov: Any) -> None:
     if mean is not None or np.ndim(cov) or (cov is not None and np.isinf(cov)):
         raise ValueError(

@@ -17,9 +17,9 @@ from wsal_jax.estimators.regression_settings import (
     read_basis,
     read_prior,
     read_targets,
-    read_weights,
 )
 from wsal_jax.estimators.regression_tally import Tally
+from wsal_jax.estimators.settings import read_weights
 
 # A coefficient this much less certain than it would be alone is set by rounding errors.
 _MOST_INFLATION = 1e26

@@ -21,7 +21,7 @@ from wsal_jax.estimators.classifier import (
     with_faults,
 )
 from wsal_jax.estimators.columns import Columns
-from wsal_jax.estimators.learner import as_seed
+from wsal_jax.estimators.settings import read_seed
 from wsal_jax.estimators.students import Student, check_model, teach
 from wsal_jax.estimators.supervision import Supervision, label_model_with, read_votes
 from wsal_jax.labeling import Votes, encode_gold
@@ -86,7 +86,7 @@ class WeakClassifier(ClassifierMixin, BaseEstimator):
         `gold` has one entry for each row: the true label, or a missing value where it is unknown.
         """
         check_model(self.model, self.plan)
-        seed = as_seed(self.random_state)
+        seed = read_seed(self.random_state)
         features, names = as_features(X, sparse=True)
         settings = label_model_with(self.label_model, classes=self.classes, abstain=self.abstain)
         votes = read_votes(votes, features.shape[0], settings, gold)

@@ -130,7 +130,5 @@ def reducible_share(probabilities: PerClass, variances: PerRow) -> Float[Array, 
     """
     first, second = jax.lax.top_k(jnp.log(probabilities + 1e-30), 2)[0].T
     normal = jax.scipy.special.ndtri((jnp.arange(64, dtype=variances.dtype) + 0.5) / 64)
-    leads = (first - second)[:, None] + jnp.sqrt(2 * jnp.maximum(variances, 0))[:, None] * normal[
-        None
-    ]
+    leads = (first - second)[:, None] + jnp.outer(jnp.sqrt(2 * jnp.maximum(variances, 0)), normal)
     return 1 - jax.nn.sigmoid(-jnp.abs(leads)).sum() / (jax.nn.sigmoid(-leads).sum() + 1e-30)

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from wsal_jax._host.extras import require
-from wsal_jax._host.tables import html_table, percent, text_table
+from wsal_jax._host.tables import BySource, percent
 from wsal_jax.labeling.entries import Entries
 from wsal_jax.labeling.inputs import encode_gold, read_votes, with_gold_classes
 from wsal_jax.labeling.votes import Votes
@@ -17,8 +16,10 @@ _FEW_CLASSES = 32
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Summary:
+class Summary(BySource):
     """Figures for each source, in the order of `sources`, and for all together.
+
+    `to_frame()` gives them as a pandas frame, and `summary["coverage"]` one column.
 
     Attributes:
         polarity: the classes that the source votes.
@@ -29,6 +30,8 @@ class Summary:
         total_coverage, total_overlap, total_conflict: the shares of rows with a vote, with two or
             more, and with two that differ.
     """
+
+    _FLUSH_LEFT = 2
 
     sources: tuple[str, ...]
     n_rows: int
@@ -56,19 +59,6 @@ class Summary:
         columns = {"source": list(self.sources)} | {name: getattr(self, name) for name in names}
         return {name: column for name, column in columns.items() if column is not None}
 
-    def to_frame(self) -> Any:
-        """A pandas frame with a row for each source."""
-        return require("pandas", "all").DataFrame(self.to_dict()).set_index("source")
-
-    def __getitem__(self, column: str) -> Any:
-        return self.to_dict()[column]
-
-    def __repr__(self) -> str:
-        return f"{text_table(self._cells(), left=2)}\n{self._totals()}"
-
-    def _repr_html_(self) -> str:
-        return html_table(self._cells(), [self._totals()])
-
     def _cells(self) -> dict[str, list[str]]:
         cells = self.to_dict()
         cells["polarity"] = [
@@ -81,8 +71,8 @@ class Summary:
             cells[name] = [f"{count:,.0f}" for count in cells[name]]
         return cells
 
-    def _totals(self) -> str:
-        return (
+    def _notes(self) -> Iterator[str]:
+        yield (
             f"Of {self.n_rows:,} rows, {self.total_coverage:.1%} have a vote, "
             f"{self.total_overlap:.1%} several, and {self.total_conflict:.1%} a conflict."
         )

@@ -184,7 +184,7 @@ class Votes:
 
         Pass your own frame's `index` to join the two.
         """
-        pandas = require("pandas", "all")
+        pandas = require("pandas", "cli")
         columns = [pandas.Categorical.from_codes(own, self.classes) for own in self.to_dense().T]
         index = self.row_ids if index is None else index
         return pandas.DataFrame(dict(zip(self.sources, columns, strict=True)), index=index)

@@ -1,15 +1,14 @@
 """Run one function on many lanes: compiled once, in chunks, each chunk spread over devices."""
 
 import hashlib
-import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
+from wsal_jax._host.threads import N_THREADS, in_threads
 from wsal_jax.sweeps.settings import is_key
 from wsal_jax.sweeps.sharding import AXIS, mesh_of
 
@@ -54,28 +53,20 @@ def run_lanes(
         lowered = jax.jit(all_lanes, out_shardings=whole, keep_unused=True).lower(*chunk(0, size))
         return size, _compile(lowered, devices)
 
-    n_threads = 1 if chunk_size else _n_threads(devices)
+    is_one_cpu = [device.platform for device in devices] == ["cpu"]
+    n_threads = N_THREADS if is_one_cpu and not chunk_size else 1
     size, program = compile_for(chunk_size or min(-(-count // n_threads), LANES * len(devices)))
     if not chunk_size and size > len(devices) and _bytes(program) * n_threads > MEMORY:
         size, program = compile_for(size * MEMORY // (_bytes(program) * n_threads))
         n_threads = min(n_threads, max(MEMORY // _bytes(program), 1))
     if "lapack_" in (program.as_text() or ""):
         n_threads = 1  # a user's own factorisations could deadlock; see _core/lapack.py
-    x64 = jax.config.read("jax_enable_x64")
 
     def run(start: int) -> tuple[int, Any]:
-        with jax.enable_x64(x64):  # a thread does not inherit it
-            outputs = jax.device_get(program(*chunk(start, size)))
-        kept = min(size, count - start)
+        outputs, kept = jax.device_get(program(*chunk(start, size))), min(size, count - start)
         return kept, jax.tree.map(lambda leaf: leaf[:kept], outputs)
 
-    with ThreadPoolExecutor(n_threads) as threads:
-        yield from threads.map(run, range(0, count, size))
-
-
-def _n_threads(devices: Sequence[jax.Device]) -> int:
-    """XLA runs small CPU operations on one core, so give the other cores chunks of their own."""
-    return min(os.cpu_count() or 1, 8) if [d.platform for d in devices] == ["cpu"] else 1
+    yield from in_threads(run, range(0, count, size), n_threads)
 
 
 def _trace(function: Callable[[Any], Any], example: Any) -> tuple[Callable[..., Any], list[Any]]:

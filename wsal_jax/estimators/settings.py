@@ -1,0 +1,48 @@
+"""Read the settings that several estimators share."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+
+def read_seed(random_state: Any) -> int:
+    """The seed as given, or a fresh one for None."""
+    if random_state is None:
+        return int(np.random.default_rng().integers(2**31))
+    if not isinstance(random_state, Integral) or not 0 <= int(random_state) < 2**32:
+        raise ValueError(
+            f"random_state must be None or an integer from 0 to 2**32 - 1, not {random_state!r}."
+        )
+    return int(random_state)
+
+
+def read_choice(value: Any, named: Mapping[str, Any], kind: Any, setting: str) -> Any:
+    """What a name stands for, or the user's own instance of `kind`."""
+    if isinstance(value, kind) and not isinstance(value, type):
+        return value
+    if not isinstance(value, str) or value not in named:
+        raise ValueError(
+            f"{setting} must be one of {', '.join(map(repr, named))}, or an instance of "
+            f"{kind.__module__.split('.')[1]}.{kind.__name__}, not {value!r}."
+        )
+    return named[value]
+
+
+def read_weights(sample_weight: Any, n_rows: int, most: float = np.inf) -> np.ndarray:
+    """A finite weight from 0 to `most` for each row. One number serves all rows."""
+    from wsal_jax._host.features import as_numbers  # its imports would slow a first label model
+
+    weights = as_numbers(1.0 if sample_weight is None else sample_weight, "weights")
+    if weights.shape not in ((), (n_rows,)):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}. Pass one for each of {n_rows:,} rows."
+        )
+    is_valid = np.isfinite(weights) & (weights >= 0) & (weights <= most)
+    for row in np.flatnonzero(~is_valid)[:1]:
+        allowed = "up" if most == np.inf else f"to {most:g}"
+        raise ValueError(
+            f"row {row} of sample_weight is {weights.flat[row]}. Pass a number from 0 {allowed}."
+        )
+    return np.broadcast_to(weights, (n_rows,))
