@@ -44,7 +44,7 @@ def _speed(options: argparse.Namespace) -> None:
     print(compare.table([]))
     for name in names:
         for scale in [TOY_SCALE] if options.toy else options.scales:
-            for row in compare.compare(name, scale, options.data, timer, not options.no_peers):
+            for row in compare.compare(name, scale, options.data, timer, options.against):
                 print(compare.line(row), flush=True)
                 rows.append(row)
     results = compare.environment() | {"rows": [dataclasses.asdict(row) for row in rows]}
@@ -67,7 +67,9 @@ def _parser() -> argparse.ArgumentParser:
     speed = commands.add_parser("speed", help="time wsal_jax, the torch reference and the peers")
     speed.add_argument("jobs", nargs="*", help="the jobs to run: whole names, or parts of names")
     speed.add_argument("--scales", nargs="+", type=float, default=[1.0], help="multiples of rows")
-    speed.add_argument("--no-peers", action="store_true", help="time wsal_jax alone")
+    speed.add_argument(
+        "--against", nargs="*", help="the other contenders, such as snorkel, torch or pure (all)"
+    )
     speed.add_argument("-o", "--output", type=Path, default=Path("benchmark-results"))
     studies = {name: commands.add_parser(name, help=about) for name, about in STUDIES.items()}
     for name, command in {"speed": speed, **studies}.items():

@@ -37,7 +37,7 @@ class Row:
 
 
 def compare(
-    name: str, scale: float, data: Path | None, measure: Measure, peers: bool = True
+    name: str, scale: float, data: Path | None, measure: Measure, against: list[str] | None = None
 ) -> Iterator[Row]:
     """A row for each installed contender. One whose answer differs from ours gets no ratio."""
     job = all_jobs()[name]
@@ -46,7 +46,8 @@ def compare(
     allowed = (4 * _bytes(inputs) + _bytes(ours.answer)) / 1e6 + 500
     figures = ours.cold, ours.warm, ours.peak_megabytes
     yield Row(name, scale, OURS, *figures, allowed_megabytes=allowed)
-    for contender in list(job.contenders)[1:] if peers else []:
+    others = [other for other in job.contenders if against is None or other in against]
+    for contender in (other for other in others if other != OURS):
         try:
             theirs = measure(name, contender, scale, data)
         except ModuleNotFoundError as error:
@@ -152,6 +153,8 @@ def _bytes(data: object) -> int:
     def size(leaf: object) -> int:
         if hasattr(leaf, "memory_usage"):
             return int(np.sum(leaf.memory_usage(deep=True)))
+        if hasattr(leaf, "indices"):
+            return leaf.data.nbytes + leaf.indices.nbytes
         return getattr(leaf, "nbytes", 0)
 
     return sum(map(size, jax.tree.leaves(data)))

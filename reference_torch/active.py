@@ -13,19 +13,20 @@ Score = Callable[[Tensor, list[int], Tensor], Tensor]
 
 def max_variance(pool: Tensor, known: list[int], precision: Tensor) -> Tensor:
     """Each row's variance."""
-    return _covariances(pool, known, precision).diagonal()
+    return (pool @ _covariance(pool, known, precision) * pool).sum(dim=1)
 
 
 def variance_reduction(pool: Tensor, known: list[int], precision: Tensor) -> Tensor:
     """How much each row's label would lower the pool's mean variance."""
-    covariances = _covariances(pool, known, precision)
-    return covariances.square().mean(dim=1) / (1 + covariances.diagonal())
+    gains = pool @ _covariance(pool, known, precision)
+    removed = (gains @ (pool.T @ pool / len(pool)) * gains).sum(dim=1)
+    return removed / (1 + (gains * pool).sum(dim=1))
 
 
 def lcmd(pool: Tensor, known: list[int], precision: Tensor) -> Tensor:
     """The squared distance to the nearest known row, within the largest cluster; 0 elsewhere."""
-    distances, nearest = (pool[:, None] - pool[known]).square().sum(dim=2).min(dim=1)
-    sizes = torch.stack([distances[nearest == cluster].sum() for cluster in range(len(known))])
+    distances, nearest = torch.cdist(pool, pool[known]).square().min(dim=1)
+    sizes = pool.new_zeros(len(known)).index_add(0, nearest, distances)
     return torch.where(nearest == sizes.argmax(), distances, 0)
 
 
@@ -57,5 +58,5 @@ def simulate(
     return picks, torch.stack(errors)
 
 
-def _covariances(pool: Tensor, known: list[int], precision: Tensor) -> Tensor:
-    return pool @ torch.linalg.solve(precision + pool[known].T @ pool[known], pool.T)
+def _covariance(pool: Tensor, known: list[int], precision: Tensor) -> Tensor:
+    return torch.linalg.inv(precision + pool[known].T @ pool[known])

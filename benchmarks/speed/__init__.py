@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-OURS = "wsal_jax"
+OURS, PURE, TORCH = "wsal_jax", "pure", "torch"
+"""The contenders that are not peers: a class, the pure functions, and the torch reference."""
 
 Contender = Callable[[Any], Callable[[], Any]]
 """Takes a job's inputs, does what is not timed (imports, a peer's input form), returns the call.

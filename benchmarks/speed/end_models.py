@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from benchmarks.speed import OURS, Job
+from benchmarks.speed import OURS, TORCH, Job
 
 EPOCHS, BATCH_SIZE, MOMENTUM, WEIGHT_DECAY = 120, 32, 0.9, 1e-4
 RATES = np.geomspace(0.003, 0.03, 64)
@@ -73,20 +73,20 @@ JOBS = [
         ring,
         {
             OURS: functools.partial(ours, rates=[0.01]),
-            "torch": functools.partial(torch_loop, rates=[0.01]),
+            TORCH: functools.partial(torch_loop, rates=[0.01]),
         },
         same_losses,
-        {"torch": 10},
+        {TORCH: 10},
     ),
     Job(
         "ring network, 64 rates",
         ring,
         {
             OURS: functools.partial(ours, rates=RATES),
-            "torch": functools.partial(torch_loop, rates=RATES[:1]),
+            TORCH: functools.partial(torch_loop, rates=RATES[:1]),
         },
         same_losses,
-        {"torch": 100},
-        repeats={"torch": len(RATES)},
+        {TORCH: 100},
+        repeats={TORCH: len(RATES)},
     ),
 ]

@@ -17,6 +17,19 @@ def pool(scale, data):
     return features, make_votes(labels, [0.3] * 10, 0.7), labels
 
 
+def texts(scale, data):
+    """TF-IDF of simulated comments with a linear truth, and ten simulated sources."""
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    from benchmarks.speed.labeling import comments
+    from wsal_jax.datasets import make_votes
+
+    features = TfidfVectorizer().fit_transform(comments(max(scale / 10, 0.002), data).text)
+    slopes = np.random.default_rng(0).normal(size=(features.shape[1], CLASSES))
+    labels = (features @ slopes).argmax(axis=1)
+    return features, make_votes(labels, [0.3] * 10, 0.7), labels
+
+
 def our_round(inputs):
     import wsal_jax as wsal
 
@@ -52,10 +65,10 @@ def peer_round(inputs):
 
 
 def our_classifier(inputs):
-    import wsal_jax as wsal
+    from wsal_jax import WeakClassifier
 
     features, votes, _ = inputs
-    return lambda: wsal.WeakClassifier(abstain=-1).fit(features, votes).predict(features)
+    return lambda: WeakClassifier(abstain=-1).fit(features, votes).predict(features)
 
 
 def peer_classifier(inputs):
@@ -89,10 +102,11 @@ JOBS = [
         {OURS: our_round, "scikit-activeml": peer_round},
         both_ask_new_rows,
     ),
-    Job(
-        "weak classifier, 100k x 256",
-        pool,
-        {OURS: our_classifier, "snorkel": peer_classifier},
-        as_accurate,
+    *(
+        Job(name, inputs, {OURS: our_classifier, "snorkel": peer_classifier}, as_accurate)
+        for name, inputs in [
+            ("weak classifier, 100k x 256", pool),
+            ("weak classifier, 100k sparse texts", texts),
+        ]
     ),
 ]

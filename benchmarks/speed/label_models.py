@@ -1,4 +1,4 @@
-"""Fitting a label model and predicting with it, beside Snorkel, crowd-kit and a torch loop."""
+"""Fitting a label model and predicting with it, beside Snorkel, crowd-kit and torch."""
 
 import functools
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 import wsal_jax as wsal
-from benchmarks.speed import OURS, Job
+from benchmarks.speed import OURS, PURE, TORCH, Job
 from wsal_jax.datasets import make_ring, make_votes
 
 RING_PRIOR = (0.4, 0.6)
@@ -41,6 +41,35 @@ def simulated(scale, data, n_rows, n_sources, n_classes):
 def ours(rows):
     model = wsal.LabelModel(classes=range(rows.n_classes))
     return lambda: model.fit(rows.votes).predict_proba(rows.votes)
+
+
+def pure(rows):
+    from wsal_jax import label_models
+
+    def run():
+        fit = label_models.fit(label_models.Auto(), rows.votes, rows.n_classes)
+        return np.asarray(label_models.posterior(fit.tables, rows.votes))
+
+    return run
+
+
+def torch_reference(rows):
+    """Given our verdict on independence and our number of steps, which it does not work out."""
+    import torch
+
+    from reference_torch.devices import default_device
+    from reference_torch.label_models_auto import auto_posterior
+
+    fit = wsal.LabelModel(classes=range(rows.n_classes)).fit(rows.votes).fit_
+    settings = rows.n_classes, bool(fit.setup.findings.independent), int(fit.status.steps)
+    voting = rows.votes[:, fit.counts.votes.any(axis=1)]
+
+    def run():
+        votes = torch.tensor(voting, device=default_device())
+        weights = torch.ones(len(votes), device=votes.device)
+        return auto_posterior(votes, weights, *settings).cpu().numpy()
+
+    return run
 
 
 def snorkel(rows):
@@ -114,7 +143,8 @@ def as_likely(rows, ours, theirs):
 
 def job(name, inputs, peers=("snorkel", "crowd-kit"), **options):
     known = {"snorkel": (snorkel, 10), "crowd-kit": (crowdkit, 5)}
-    contenders = {OURS: ours} | {peer: known[peer][0] for peer in peers}
+    own = {OURS: ours, PURE: pure, TORCH: torch_reference}
+    contenders = own | {peer: known[peer][0] for peer in peers}
     targets = {peer: known[peer][1] for peer in peers}
     return Job(f"label model, {name}", inputs, contenders, no_less_accurate, targets, **options)
 
@@ -129,14 +159,18 @@ JOBS = [
         peers=["snorkel"],
     ),
     job(
+        "300k x 20, 3 classes",
+        functools.partial(simulated, n_rows=300_000, n_sources=20, n_classes=3),
+    ),
+    job(
         "200k x 100, 10 classes",
         functools.partial(simulated, n_rows=200_000, n_sources=100, n_classes=10),
     ),
     Job(
         "ring label model, to the same likelihood",
         ring,
-        {OURS: our_coin, "torch": torch_coin},
+        {OURS: our_coin, TORCH: torch_coin},
         as_likely,
-        {"torch": 1000},
+        {TORCH: 1000},
     ),
 ]

@@ -1,4 +1,4 @@
-"""Regression fits, picks and rounds of labelling, against BayesianRidge and bmdal_reg."""
+"""Regression fits, picks and rounds of labelling, against BayesianRidge, bmdal_reg and torch."""
 
 import contextlib
 import functools
@@ -6,7 +6,7 @@ import io
 
 import numpy as np
 
-from benchmarks.speed import OURS, Job
+from benchmarks.speed import OURS, PURE, TORCH, Job
 
 N_PICKS, N_START, NOISE = 256, 8, 0.5
 BMDAL_NAMES = {"max_variance": "maxdet", "variance_reduction": "bait", "lcmd": "lcmd"}
@@ -23,6 +23,28 @@ def our_fit(rows):
     from wsal_jax import BayesianRegressor
 
     return lambda: BayesianRegressor().fit(*rows).coef_
+
+
+def pure_fit(rows):
+    """In float32, as is the torch reference; the class and BayesianRidge compute in float64."""
+    from wsal_jax import blr
+
+    return lambda: np.asarray(blr.fit(*rows).coef)
+
+
+def torch_fit(rows):
+    from reference_torch.blr import averaged_posterior
+
+    arrays = *rows, np.linspace(-10, 10, 40)
+    return lambda: averaged_posterior(*map(on_torch_device, arrays))[0].cpu().numpy()
+
+
+def on_torch_device(array):
+    import torch
+
+    from reference_torch.devices import default_device
+
+    return torch.tensor(array, dtype=torch.float32, device=default_device())
 
 
 def ridge_fit(rows):
@@ -42,6 +64,32 @@ def our_picks(rows, strategy):
     import wsal_jax.estimators.regression_engine  # noqa: F401
 
     return lambda: started(rows, strategy=strategy, basis="linear").ask(N_PICKS)
+
+
+def pure_picks(rows, strategy):
+    import jax
+
+    from wsal_jax import active, blr
+
+    def call():
+        model, rule = blr.fit_model(*(part[:N_START] for part in rows)), active.STRATEGIES[strategy]
+        known, key = np.arange(N_START), jax.random.key(0)
+        return np.asarray(active.select(key, model, rows[0], known, rule(), N_PICKS))
+
+    return call
+
+
+def torch_picks(rows, strategy):
+    """It scores the whole pool afresh for each pick."""
+    from reference_torch import active
+
+    def call():
+        pool, width = on_torch_device(rows[0]), rows[0].shape[1]
+        precision = on_torch_device(NOISE**2 * width * np.eye(width))
+        score = getattr(active, strategy)
+        return np.array(active.select(score, pool, [*range(N_START)], precision, N_PICKS))
+
+    return call
 
 
 def bmdal_picks(rows, strategy):
@@ -158,7 +206,7 @@ JOBS = [
     Job(
         "regression fit, 200k x 128",
         functools.partial(linear_rows, n_rows=200_000, width=128),
-        {OURS: our_fit, "BayesianRidge": ridge_fit},
+        {OURS: our_fit, PURE: pure_fit, TORCH: torch_fit, "BayesianRidge": ridge_fit},
         lambda rows, ours, theirs: np.allclose(ours, theirs, atol=0.01),
         {"BayesianRidge": 10},
     ),
@@ -168,6 +216,8 @@ JOBS = [
             pool,
             {
                 OURS: functools.partial(our_picks, strategy=strategy),
+                PURE: functools.partial(pure_picks, strategy=strategy),
+                TORCH: functools.partial(torch_picks, strategy=strategy),
                 "bmdal_reg": functools.partial(bmdal_picks, strategy=strategy),
             },
             as_informative,

@@ -121,7 +121,7 @@ def test_merging_keeps_each_distinct_row_once_with_its_count(cells, is_listed, n
 
 
 def test_rows_whose_hashes_collide_are_not_merged(monkeypatch):
-    monkeypatch.setattr(label_digest, "_hashes", lambda rows: np.zeros(len(rows), np.uint64))
+    monkeypatch.setattr(label_digest, "row_hashes", lambda rows: np.zeros(len(rows), np.uint64))
     merged = label_digest.merge_repeats(VoteRows(as_votes(VOTES[:50], classes=range(9))))
     assert sorted(merged.votes.codes.tolist()) == sorted(VOTES[:50].tolist())
 

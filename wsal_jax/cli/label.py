@@ -153,9 +153,9 @@ def _write(table: Table, layout: Layout, votes: Votes, result: Any, out: Path) -
 
 def _print_lone_classes(table: Table, layout: Layout, votes: Votes, gold: np.ndarray) -> None:
     """A class that rests on one cell may be a slip, a remark or a column's total."""
-    entries, n_classes = votes.to_entries(), len(votes.classes)
-    counts = np.bincount(np.concatenate([entries.labels, gold[gold >= 0]]), minlength=n_classes)
     cells, columns = votes.to_dense(), [*layout.votes, layout.gold or 0]
+    size = len(votes.classes)
+    counts = np.sum([np.bincount(own[own >= 0], minlength=size) for own in (*cells.T, gold)], 0)
     for code in np.flatnonzero(counts == 1)[:5]:
         row, j = np.argwhere(np.column_stack([cells == code, gold == code]))[0]
         label, place = votes.classes.tolist()[code], table.place(row, columns[j])

@@ -4,7 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from wsal_jax.estimators.label_digest import row_hashes
 from wsal_jax.estimators.label_model import LabelModel
+from wsal_jax.estimators.label_rows import VoteRows
 from wsal_jax.estimators.learner import ActiveLearner
 from wsal_jax.labeling import Votes, encode_labels
 
@@ -62,8 +64,7 @@ def _most_doubtful(votes: Votes, probabilities: np.ndarray, rows: np.ndarray, n:
     if n == 0:
         return rows[:0]
     rows = np.random.default_rng(0).permutation(rows)
-    codes = votes.to_dense()[rows]
-    patterns = codes.view(f"V{codes.itemsize * codes.shape[1]}").ravel()
+    patterns = row_hashes(VoteRows(votes))[rows]
     _, pattern, sizes = np.unique(patterns, return_inverse=True, return_counts=True)
     turn = np.empty(len(rows))
     turn[np.argsort(pattern, kind="stable")] = np.arange(len(rows))

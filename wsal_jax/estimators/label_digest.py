@@ -105,7 +105,7 @@ def _sort(rows: VoteRows) -> tuple[np.ndarray, np.ndarray]:
     """As `_count` for any rows, by sorting their hashes."""
     # With its position in the low bits of each hash, a plain sort does for the far slower argsort.
     bits = len(rows).bit_length()
-    keys = np.sort(_hashes(rows) << bits | np.arange(len(rows), dtype=np.uint64))
+    keys = np.sort(row_hashes(rows) << bits | np.arange(len(rows), dtype=np.uint64))
     keys, order = keys >> bits, (keys & (1 << bits) - 1).astype(np.intp)
     is_first = np.append(True, keys[1:] != keys[:-1])
     repeats = np.flatnonzero(~is_first)
@@ -132,7 +132,8 @@ def _thin(rows: VoteRows, threshold: float, rng: np.random.Generator) -> VoteRow
     return replace(rows.take(kept), weights=raised[kept])
 
 
-def _hashes(rows: VoteRows) -> np.ndarray:
+def row_hashes(rows: VoteRows) -> np.ndarray:
+    """64 bits for each row, from its votes and its true label."""
     codes = rows.votes.codes
     if codes is None:
         entries = rows.votes.to_entries()

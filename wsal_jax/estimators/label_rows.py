@@ -60,26 +60,27 @@ class VoteRows:
         weights = np.ones(len(self), np.float32) if self.weights is None else self.weights
         weights = pad_rows(weights.astype(np.float32, copy=False), size)
         gold = None if self.gold is None else pad_rows(self.gold, size, -1)
+        is_soft = self.is_soft if is_soft is None else is_soft
         if not is_soft and _suits_a_matrix(self.votes, reused):
-            codes = pad_rows(np.asarray(self.votes.codes), size, -1)
+            codes = pad_rows(np.asarray(self.votes.to_dense()), size, -1)
             return Ballots(codes, weights, gold, n_classes, np.int32(len(self)))
         entries = self.votes.to_entries()
         length = padded(len(entries.rows), 1024)
         columns = (pad_rows(column, length) for column in (*entries[:3], entries.weights))
-        is_soft = self.is_soft if is_soft is None else is_soft
         listed = VoteList(*columns, shape=(size, self.votes.shape[1]), is_soft=is_soft)  # type: ignore[misc]
         return Ballots(listed, weights, gold, n_classes)
 
 
 def _suits_a_matrix(votes: Votes, reused: bool) -> bool:
-    """Whether a matrix is quicker than a list, whose making takes as long as a pass or two."""
-    n_classes = len(votes.classes)
-    if votes.codes is None or n_classes > (_MOST_DENSE_CLASSES if reused else FEW_CLASSES):
+    """Whether a matrix is quicker than a list. Changing form takes as long as a pass or two."""
+    (n_rows, width), n_classes = votes.shape, len(votes.classes)
+    if n_classes > (_MOST_DENSE_CLASSES if reused else FEW_CLASSES):
         return False
     if reused:
-        return votes.shape[1] <= 16 or 8 * count_votes(votes) >= votes.codes.size
-    cells = votes.codes.size * n_classes
-    return n_classes <= _MOST_DENSE_CLASSES or cells <= _CELLS_PER_ENTRY * count_votes(votes)
+        return width <= 16 or 8 * count_votes(votes) >= n_rows * width
+    if votes.codes is not None and n_classes <= _MOST_DENSE_CLASSES:
+        return True
+    return n_rows * width * n_classes <= _CELLS_PER_ENTRY * count_votes(votes)
 
 
 def padded(size: int, smallest: int = 256) -> int:

@@ -48,6 +48,11 @@ class Entries(NamedTuple):
     def take(self, positions: np.ndarray) -> "Entries":
         """The entries of the rows at `positions`, which are numbered anew."""
         positions = positions.astype(self.rows.dtype)
+        if len(positions) and (np.diff(positions) == 1).all():  # one run, as a chunk is
+            run = slice(*np.searchsorted(self.rows, positions[[0, -1]] + np.int32([0, 1])))
+            mass = None if self.mass is None else self.mass[run]
+            rows = self.rows[run] - positions[0]
+            return Entries.of(rows, self.sources[run], self.labels[run], mass)
         starts = np.searchsorted(self.rows, positions)
         counts = np.searchsorted(self.rows, positions, "right") - starts
         rows = np.repeat(np.arange(len(positions)), counts)

@@ -155,7 +155,8 @@ class Votes:
             is_quick = is_listed and self.codes.flags.c_contiguous  # else `take` copies all first
             codes = self.codes.take(rows, axis=0) if is_quick else self.codes[rows]
             return replace(self, n_rows=len(codes), codes=codes)
-        positions = np.arange(self.n_rows)[rows]
+        is_slice = isinstance(rows, slice)
+        positions = np.arange(*rows.indices(len(self))) if is_slice else np.arange(len(self))[rows]
         ids = None if self.row_ids is None else self.row_ids[positions]
         entries = self.to_entries().take(positions)
         return replace(self, n_rows=len(positions), entries=entries, row_ids=ids)
