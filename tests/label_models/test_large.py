@@ -13,7 +13,7 @@ from wsal_jax import label_models as lm
 from wsal_jax.datasets import make_votes
 from wsal_jax.estimators import label_digest, label_fitting, label_rows
 from wsal_jax.estimators.label_rows import VoteRows
-from wsal_jax.label_models import fitting
+from wsal_jax.label_models import ballots, blocks, fitting
 from wsal_jax.label_models.pairs import count_pairs
 from wsal_jax.labeling import as_votes, join_votes
 
@@ -69,10 +69,26 @@ def test_blocks_give_the_counts_of_all_rows_at_once(n_rows, x64, rng):
     gold = np.where(rng.random(8192) < 0.1, LABELS[:8192], -1)
     tables = lm.one_coin(np.full(10, 0.5), np.linspace(0.6, 0.9, 10), np.array([0.3, 0.7]))
     found = [
-        (fitting.expect(lm.Auto(), tables, ballots), jax.jit(count_pairs)(ballots, np.arange(10)))
-        for ballots in (lm.Ballots(VOTES[:8192], weights, gold, 2, n) for n in (None, n_rows))
+        (fitting.expect(lm.Auto(), tables, rows), jax.jit(count_pairs)(rows, np.arange(10)))
+        for rows in (lm.Ballots(VOTES[:8192], weights, gold, 2, n) for n in (None, n_rows))
     ]
     chex.assert_trees_all_close(*found, rtol=1e-12)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_pure_fit_and_its_gradient_are_the_same_in_blocks(n_classes, x64, monkeypatch):
+    votes = make_votes(LABELS[:5000] + (np.arange(5000) % (n_classes - 1)), 0.5, [0.7] * 5)
+
+    def doubt(smoothing):
+        method = lm.Auto(smoothing=smoothing, max_steps=5)
+        tables = lm.fit(method, votes, n_classes, differentiable=True).tables
+        return lm.posterior(tables, votes).var()
+
+    whole = jax.jit(jax.value_and_grad(doubt))(1.0)
+    for module in (ballots, blocks):
+        monkeypatch.setattr(module, "MANY_VOTES", 20_000)
+    jax.clear_caches()
+    np.testing.assert_allclose(jax.jit(jax.value_and_grad(doubt))(1.0), whole, rtol=1e-8)
 
 
 def test_batches_that_cannot_be_read_again_are_refused():

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from wsal_jax._core import jit
@@ -14,7 +13,7 @@ from wsal_jax._host.threads import in_threads
 from wsal_jax.estimators.label_digest import Digest
 from wsal_jax.estimators.label_rows import VoteRows, chunk_rows, padded
 from wsal_jax.label_models import Ballots, Counts, Method, Tables, fitting
-from wsal_jax.label_models.blocks import cached_rows, fold_blocks
+from wsal_jax.label_models.blocks import cached_rows, map_blocks
 from wsal_jax.label_models.tables import logits, pin
 
 
@@ -60,9 +59,8 @@ def all_counts(
 def precise_posterior(tables: Tables, ballots: Ballots) -> jax.Array:
     """Sums in single precision, and probabilities in double, so that they add up to 1."""
 
-    def fill(found: jax.Array, block: Ballots, start: Any) -> jax.Array:
-        beliefs = pin(jax.nn.softmax(logits(tables, block.votes).astype(float)), block.gold)
-        return jax.lax.dynamic_update_slice_in_dim(found, beliefs, start, 0)
+    def beliefs(votes: Any, gold: Any) -> jax.Array:
+        return pin(jax.nn.softmax(logits(tables, votes).astype(float)), gold)
 
-    blank = jnp.zeros((len(ballots.weights), ballots.n_classes))
-    return fold_blocks(fill, blank, ballots, cached_rows(ballots))
+    size = cached_rows(ballots.votes, ballots.n_classes)
+    return map_blocks(beliefs, ballots.votes, ballots.gold, size=size, n_rows=ballots.n_rows)

@@ -1,6 +1,8 @@
 """Votes as a linear map between rows and (source, class) cells, for a matrix or a list of votes."""
 
+import math
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import jax
@@ -8,9 +10,9 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from wsal_jax._core import pytree, row_sums, row_weights, static
+from wsal_jax.label_models.blocks import MANY_VOTES, cached_rows, map_blocks, sum_blocks
 
 FEW_CLASSES = 16  # a power of two
-_CACHED_CELLS = 1 << 22
 
 
 @pytree
@@ -37,8 +39,8 @@ AnyVotes: TypeAlias = Int[Array, "rows sources"] | Float[Array, "rows sources cl
 class Ballots:
     """The rows of a fit: their votes, weights and true labels (-1 where unknown).
 
-    `n_rows` counts the rows before the padding. Given it, `blocks` can skip the rest and stay in
-    the processor's cache; leave it out for sharded rows, or to differentiate.
+    `n_rows`, if given, counts the rows before the padding, so that a CPU can skip the rest. Leave
+    it out for sharded rows, or to differentiate.
     """
 
     votes: AnyVotes
@@ -81,6 +83,14 @@ def add_up(votes: AnyVotes, table: Float[Array, "sources classes ..."]) -> Float
     A table without a last axis is diagonal: a vote adds only to the column of its own class.
     """
     n_classes = table.shape[1]
+    is_array = not isinstance(votes, VoteList)
+    if is_array and n_classes == 2 == len(votes.shape) and math.prod(votes.shape) > MANY_VOTES:
+        return _select_and_sum(votes, full_table(table))
+    return map_blocks(partial(_add_up, table=table), votes, size=cached_rows(votes, n_classes))
+
+
+def _add_up(votes: AnyVotes, table: Array) -> Float[Array, "rows n"]:
+    n_classes = table.shape[1]
     votes = _cheapest(votes, n_classes)
     if isinstance(votes, VoteList):
         mass, cells = votes.mass.astype(table.dtype), table[votes.sources, votes.labels]
@@ -88,8 +98,6 @@ def add_up(votes: AnyVotes, table: Float[Array, "sources classes ..."]) -> Float
         if table.ndim == 2:
             return sums.at[votes.rows, votes.labels].add(mass * cells)
         return sums.at[votes.rows].add(mass[:, None] * cells)
-    if n_classes == 2 and votes.ndim == 2 and votes.size > _CACHED_CELLS:
-        return _select_and_sum(votes, full_table(table))
     flat = full_table(table).swapaxes(0, 1).reshape(-1, table.shape[-1])
     return _indicators(votes, n_classes, table.dtype).reshape(-1, len(flat)) @ flat
 
@@ -98,6 +106,11 @@ def count(
     votes: AnyVotes, values: Float[Array, "rows n"], n_classes: int
 ) -> Float[Array, "sources classes n"]:
     """Each cell's sum of `values` over the rows that hold its vote: the transpose of `add_up`."""
+    size = cached_rows(votes, n_classes)
+    return sum_blocks(partial(_count, n_classes=n_classes), votes, values, size=size)
+
+
+def _count(votes: AnyVotes, values: Array, n_classes: int) -> Float[Array, "sources classes n"]:
     votes, shape = _cheapest(votes, n_classes), (votes.shape[1], n_classes, values.shape[1])
     if isinstance(votes, VoteList):
         added = votes.mass.astype(values.dtype)[:, None] * values[votes.rows]
@@ -175,7 +188,7 @@ def _cheapest(votes: AnyVotes, n_classes: int) -> AnyVotes:
     return votes if n_classes <= FEW_CLASSES else as_list(votes)
 
 
-def _select_and_sum(votes: Array, table: Array) -> Float[Array, "rows n"]:
+def _select_and_sum(votes: Any, table: Array) -> Float[Array, "rows n"]:
     """`add_up` for two classes, with no indicators in memory."""
     parts = (
         jnp.where(votes == 0, column[:1], jnp.where(votes == 1, column[1:], 0))

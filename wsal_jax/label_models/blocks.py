@@ -1,55 +1,77 @@
-"""Work through a matrix of votes in blocks, whose indicators then never leave the cache."""
+"""Work through an array of votes in blocks of rows, whose indicators never leave the cache.
+
+`n_rows`, if known, counts the rows before the padding, which is then skipped.
+"""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
-
-from wsal_jax.label_models.ballots import Ballots, VoteList
+from jaxtyping import Array
 
 T = TypeVar("T")
 
+MANY_VOTES = 1 << 21
 _CELLS = 1 << 15
 _FEWEST_ROWS, _MOST_ROWS = 256, 1024
 
 
-def cached_rows(ballots: Ballots) -> int:
+def cached_rows(votes: Any, n_classes: int) -> int:
     """The rows in a block, if it is to hold an indicator for each source and class."""
-    size = 1 << (_CELLS // (ballots.votes.shape[1] * ballots.n_classes)).bit_length()
+    size = 1 << (_CELLS // (votes.shape[1] * n_classes)).bit_length()
     return min(max(size, _FEWEST_ROWS), _MOST_ROWS)
 
 
-def fold_blocks(step: Callable[[T, Ballots, Any], T], state: T, ballots: Ballots, size: int) -> T:
-    """Repeat `state = step(state, block, first_row)` over blocks of `size` rows, or all at once."""
-    whole = replace(ballots, n_rows=None)
-    if not _divides(ballots, size):
-        return step(state, whole, 0)
+def sum_blocks(
+    function: Callable[..., T],
+    votes: Any,
+    weights: Array,
+    *more: Any,
+    size: int,
+    n_rows: Any = None,
+) -> T:
+    """`function(votes, weights, *more)`, which must be a weighted sum over rows."""
+    if not _suits_blocks(votes, size, n_rows):
+        return function(votes, weights, *more)
 
-    def one_block(index: Any, state: T) -> T:
-        first = index * size
-        block = jax.tree.map(lambda rows: jax.lax.dynamic_slice_in_dim(rows, first, size), whole)
-        return step(state, block, first)
+    def add(first: Array, total: T) -> T:
+        own, mass, *rest = _block((votes, weights, *more), first, size)
+        # The last block ends at the last row, and so may hold rows of the one before.
+        is_new = jnp.arange(size) >= first + size - len(weights)
+        mass = jnp.where(is_new.reshape(-1, *[1] * (mass.ndim - 1)), mass, 0)
+        return jax.tree.map(jnp.add, total, function(own, mass, *rest))
 
-    return jax.lax.fori_loop(0, -(-ballots.n_rows // size), one_block, state)
-
-
-def sum_blocks(function: Callable[[Ballots], T], ballots: Ballots, size: int) -> T:
-    """`function(ballots)`, which must be a sum over rows."""
-    if not _divides(ballots, size):
-        return function(ballots)
-
-    def add(total: T, block: Ballots, _: Any) -> T:
-        return jax.tree.map(jnp.add, total, function(block))
-
-    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, ballots))
-    return fold_blocks(add, zeros, ballots, size)
+    shapes = jax.eval_shape(lambda: function(*_block((votes, weights, *more), 0, size)))
+    return _loop(add, jax.tree.map(jnp.zeros_like, shapes), votes, size, n_rows)
 
 
-def _divides(ballots: Ballots, size: int) -> bool:
-    """A list has no blocks, and a GPU needs none."""
-    if ballots.n_rows is None or isinstance(ballots.votes, VoteList):
+def map_blocks(
+    function: Callable[..., Array], votes: Any, *more: Any, size: int, n_rows: Any = None
+) -> Array:
+    """`function(votes, *more)`, which must work on each row alone."""
+    if not _suits_blocks(votes, size, n_rows):
+        return function(votes, *more)
+
+    def fill(first: Array, found: Array) -> Array:
+        part = function(*_block((votes, *more), first, size))
+        return jax.lax.dynamic_update_slice_in_dim(found, part, first, 0)
+
+    like = jax.eval_shape(lambda: function(*_block((votes, *more), 0, size)))
+    return _loop(fill, jnp.zeros((len(votes), *like.shape[1:]), like.dtype), votes, size, n_rows)
+
+
+def _suits_blocks(votes: Any, size: int, n_rows: Any) -> bool:
+    """A list has no blocks, a GPU needs none, and sharded rows would have to be gathered."""
+    if not hasattr(votes, "ndim") or len(votes) <= size or jax.default_backend() != "cpu":
         return False
-    n_blocks, rest = divmod(len(ballots.weights), size)
-    return n_blocks > 1 and not rest and jax.default_backend() == "cpu"
+    return n_rows is not None or (votes.size > MANY_VOTES and jax.device_count() == 1)
+
+
+def _loop(step: Callable[[Array, T], T], state: T, votes: Array, size: int, n_rows: Any) -> T:
+    n_blocks = -(-(len(votes) if n_rows is None else n_rows) // size)
+    return jax.lax.fori_loop(0, n_blocks, lambda index, state: step(index * size, state), state)
+
+
+def _block(arrays: T, first: Any, size: int) -> T:
+    return jax.tree.map(lambda rows: jax.lax.dynamic_slice_in_dim(rows, first, size), arrays)

@@ -154,10 +154,13 @@ def refine(
 def expect(method: Method, tables: Tables, ballots: Ballots, votes: Array | None = None) -> Counts:
     """The E-step. `votes` are the counts of votes, if they are already known."""
 
-    def of_block(block: Ballots) -> Counts:
-        return _counts(method, block, posterior(tables, favourites(block.votes), block.gold), votes)
+    def of_block(cast: AnyVotes, weights: Array, gold: Array | None) -> Counts:
+        block = Ballots(cast, weights, gold, ballots.n_classes)
+        return _counts(method, block, posterior(tables, favourites(cast), gold), votes)
 
-    counts = sum_blocks(of_block, ballots, cached_rows(ballots))
+    rows = ballots.votes, ballots.weights, ballots.gold
+    size = cached_rows(ballots.votes, ballots.n_classes)
+    counts = sum_blocks(of_block, *rows, size=size, n_rows=ballots.n_rows)
     return counts if votes is None else replace(counts, votes=votes)
 
 

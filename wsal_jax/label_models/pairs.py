@@ -1,6 +1,7 @@
 """How often each two sources vote together, and how often they agree."""
 
 from dataclasses import replace
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -35,23 +36,22 @@ class Pairs:
 
 def count_pairs(ballots: Ballots, chosen: Int[Array, " chosen"]) -> Pairs:
     """The pairs among the `chosen` sources, which must be in increasing order."""
-    total = jnp.maximum(ballots.weights.sum(), 1e-12)
-    ballots = replace(ballots, votes=_of_sources(ballots.votes, chosen))
-    return sum_blocks(lambda block: _count(block, block.weights / total), ballots, _BLOCK_ROWS)
+    shares = ballots.weights / jnp.maximum(ballots.weights.sum(), 1e-12)
+    count, votes = partial(_count, n_classes=ballots.n_classes), _of_sources(ballots.votes, chosen)
+    return sum_blocks(count, votes, shares, size=_BLOCK_ROWS, n_rows=ballots.n_rows)
 
 
-def _count(ballots: Ballots, shares: Float[Array, " rows"]) -> Pairs:
+def _count(votes: AnyVotes, shares: Float[Array, " rows"], n_classes: int) -> Pairs:
     roots = jnp.where(shares > 0, jnp.sqrt(jnp.where(shares > 0, shares, 1)), 0)
-    width = ballots.votes.shape[1]
 
     def add_class(sums: tuple[Array, Array], label: Array) -> tuple[tuple[Array, Array], Array]:
-        marks = _marks(ballots.votes, label, roots)
+        marks = _marks(votes, label, roots)
         return (sums[0] + marks, sums[1] + marks.T @ marks), roots @ marks
 
-    voted, agree = (jnp.zeros((n, width), roots.dtype) for n in (len(roots), width))
-    labels = jnp.arange(min(ballots.n_classes, FEW_CLASSES), dtype=jnp.int8)
-    (voted, agree), votes = jax.lax.scan(add_class, (voted, agree), labels)
-    return Pairs(votes.T, voted.T @ voted, agree)
+    voted, agree = (jnp.zeros((n, votes.shape[1]), roots.dtype) for n in votes.shape[:2])
+    labels = jnp.arange(min(n_classes, FEW_CLASSES), dtype=jnp.int8)
+    (voted, agree), cast = jax.lax.scan(add_class, (voted, agree), labels)
+    return Pairs(cast.T, voted.T @ voted, agree)
 
 
 def _of_sources(votes: AnyVotes, chosen: Int[Array, " chosen"]) -> AnyVotes:

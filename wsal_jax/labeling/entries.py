@@ -49,9 +49,10 @@ class Entries(NamedTuple):
         """The entries of the rows at `positions`, which are numbered anew."""
         positions = positions.astype(self.rows.dtype)
         if len(positions) and (np.diff(positions) == 1).all():  # one run, as a chunk is
-            run = slice(*np.searchsorted(self.rows, positions[[0, -1]] + np.int32([0, 1])))
+            first, last = positions[0], positions[-1]
+            run = slice(self.rows.searchsorted(first), self.rows.searchsorted(last, "right"))
             mass = None if self.mass is None else self.mass[run]
-            rows = self.rows[run] - positions[0]
+            rows = self.rows[run] - first
             return Entries.of(rows, self.sources[run], self.labels[run], mass)
         starts = np.searchsorted(self.rows, positions)
         counts = np.searchsorted(self.rows, positions, "right") - starts
