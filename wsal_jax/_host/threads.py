@@ -22,14 +22,15 @@ def in_threads(
     function: Callable[[Item], Result], items: Iterable[Item], n_threads: int = N_THREADS
 ) -> Iterator[Result]:
     """`map`, in order, reading only a few items ahead. XLA runs small operations on one core."""
-    items, x64 = iter(items), jax.config.read("jax_enable_x64")
+    x64, device = (getattr(jax.config, name) for name in ("jax_enable_x64", "jax_default_device"))
+    items = iter(items)
     first = list(itertools.islice(items, 2))
     if len(first) < 2:
         yield from map(function, first)
         return
 
     def run(item: Item) -> Result:
-        with jax.enable_x64(x64):  # a thread does not inherit it
+        with jax.enable_x64(x64), jax.default_device(device):  # a thread inherits neither
             return function(item)
 
     started: deque[Future[Result]] = deque()

@@ -143,9 +143,7 @@ class ClassificationEngine:
 
     def _start(self, classes: np.ndarray) -> None:
         """Fit the prior. Without votes, spare classes save a compilation when a new one shows."""
-        columns, extra = self.columns.parts(self.features)
-        taught, supervision = Pool(columns), None
-        del columns  # the pool has its own copy
+        taught, supervision = Pool(self.columns.taught(self.features)), None
         if self.votes is None:
             spare = len(classes) > 2 and not self.classes_are_fixed
             width = bucket(len(classes), 16) if spare else len(classes)
@@ -155,6 +153,7 @@ class ClassificationEngine:
             lesson, busiest = supervision.lesson(self.seed)
             prior = with_faults(linear_prior(taught, lesson), taught, lesson, busiest)
         self.classes, self.supervision = classes, supervision
+        extra = self.columns.extra(taught.columns)
         self.prior, self._pool = finish_prior(prior, taught, extra, self._class_prior)
 
     @property
@@ -163,7 +162,8 @@ class ClassificationEngine:
 
     @cached_property
     def _pool(self) -> Pool:
-        return Pool(*self.columns.parts(self.features))
+        taught = self.columns.taught(self.features)
+        return Pool(taught, self.columns.extra(taught))
 
     @cached_property
     def _groups(self) -> np.ndarray:

@@ -61,18 +61,20 @@ class Columns:
         return Columns(None, scaling, jax.device_get(kernel), not is_auto)
 
     def __call__(self, features: Any) -> Any:
-        return side_by_side(self.parts(features))
+        taught = self.taught(features)
+        return side_by_side([taught, self.extra(taught)])
 
-    def parts(self, features: Any) -> tuple[Any, np.ndarray | None]:
-        """The taught columns, and the extra ones if there are any."""
+    def taught(self, features: Any) -> Any:
+        """The columns that votes train."""
         scaled = self.scaling(_applied(self.function, features) if self.function else features)
-        if self.kernel is None:
-            return scaled, None
-        bent = in_blocks(self._bent, scaled)
-        if self.teaches_kernel:
-            # Kernel features have a square norm of about 1, and scaled rows of their width.
-            return side_by_side([scaled / scaled.shape[1] ** 0.5, 2 * bent]), None
-        return scaled, bent
+        if not self.teaches_kernel:
+            return scaled
+        # Kernel features have a square norm of about 1, and scaled rows of their width.
+        return side_by_side([scaled / scaled.shape[1] ** 0.5, 2 * in_blocks(self._bent, scaled)])
+
+    def extra(self, taught: Any) -> np.ndarray | None:
+        """The columns that only answers may use, if there are any."""
+        return None if self.kernel is None or self.teaches_kernel else in_blocks(self._bent, taught)
 
     def _bent(self, scaled: np.ndarray) -> np.ndarray:
         rows = pad_rows(scaled, bucket(len(scaled)))

@@ -104,7 +104,10 @@ def _calibrated(result: Fit, rows: VoteRows) -> Fit:
 
 
 def _polish(method: Method, result: Fit, chunks: Chunks, digest: Digest) -> Fit:
-    """Go on with EM over all rows, until what is left to gain is below the tolerance."""
+    """Go on with EM over all rows, until what is left to gain is below the tolerance.
+
+    Extrapolating from the sample would save passes, but diverges on weak sources and large crowds.
+    """
     setup, last_change, advance = result.setup, 0.0, quickly(fitting.advance)
     unstarted = fitting.Stride(result.tables, result.tables, jax.device_put(np.float32(-1)))
     stride = advance(method, unstarted, result.counts, setup)[0]

@@ -95,10 +95,10 @@ class WeakClassifier(ClassifierMixin, BaseEstimator):
         self._check_threshold(len(votes.classes), settings.class_prior, codes)
         columns = Columns.of(features, self.basis, seed)
         supervision = Supervision.of(votes, settings)
-        taught, extra = columns.parts(features)
 
         lesson, busiest = supervision.lesson(seed)
-        pool, student, known = Pool(taught), None, np.flatnonzero(codes >= 0)
+        pool = Pool(columns.taught(features))
+        taught, student, known = pool.columns, None, np.flatnonzero(codes >= 0)
         if isinstance(self.model, str) and self.model == "linear":
             prior = linear_prior(pool, lesson)
         else:
@@ -107,7 +107,7 @@ class WeakClassifier(ClassifierMixin, BaseEstimator):
             prior, pool = prior_from_logits(pool, logits, lesson)
         if len(known):
             prior = with_faults(prior, pool, lesson, busiest)
-        prior, pool = finish_prior(prior, pool, extra, supervision.class_prior)
+        prior, pool = finish_prior(prior, pool, columns.extra(taught), supervision.class_prior)
         classifier, found = correct(prior, pool, votes.classes, known, codes[known])
         probabilities = classifier.known(found, pool.n_rows)
 
@@ -194,5 +194,6 @@ def _check_supervised(votes: Votes, codes: np.ndarray) -> None:
 
 
 def _columns(columns: Columns, student: Student | None, features: Any) -> Any:
-    taught, extra = columns.parts(features)
-    return side_by_side([taught, student and student.logits(features, taught), extra])
+    taught = columns.taught(features)
+    logits = student and student.logits(features, taught)
+    return side_by_side([taught, logits, columns.extra(taught)])
