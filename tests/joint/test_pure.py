@@ -13,6 +13,7 @@ import wsal_jax as wsal
 from tests.joint.problems import ROWS, blobs, soft_labels
 from wsal_jax import joint
 from wsal_jax.datasets import make_votes
+from wsal_jax.joint import logistic
 
 KEY = jax.random.key(0)
 UNIFORM = np.full(3, 1 / 3)
@@ -156,3 +157,13 @@ def test_the_loop_sweeps_and_each_lane_is_its_solo_run():
 def test_more_questions_than_rows_is_an_error():
     with pytest.raises(ValueError, match="need more than 500 pool rows"):
         joint.simulate(KEY, prior_of(), FEATURES, LABELS, (FEATURES, LABELS), rounds=101)
+
+
+def test_a_sparse_product_in_blocks_and_its_transpose_match_the_dense_ones(x64, rng, monkeypatch):
+    monkeypatch.setattr(logistic, "_BLOCK_ENTRIES", 7)
+    dense = rng.normal(size=(30, 8)) * (rng.random((30, 8)) < 0.4)
+    sparse, weights = BCOO.fromdense(dense, nse=150), rng.normal(size=(8, 3))
+    slopes = rng.normal(size=(30, 3))
+    backward = jax.linear_transpose(lambda at: logistic.times(sparse, at), weights)
+    np.testing.assert_allclose(logistic.times(sparse, weights), dense @ weights, atol=1e-12)
+    np.testing.assert_allclose(backward(slopes)[0], dense.T @ slopes, atol=1e-12)

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
+from jax.experimental.sparse import BCOO
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float
 
@@ -22,6 +23,7 @@ Flat = Float[Array, " parameters"]
 
 MAX_NEWTON_STEPS = 50
 MAX_CG_STEPS = 50
+_BLOCK_ENTRIES = 1 << 19
 
 
 def default_tolerance(dtype: Any) -> float:
@@ -34,7 +36,23 @@ def times(features: Features, weights: Float[Array, "columns n"]) -> Float[Array
 
     Left to itself it takes `features.T @ slopes`, which on a CPU is five times as slow.
     """
+    if isinstance(features, BCOO) and features.nse > 4 * _BLOCK_ENTRIES:
+        return _sparse_times(features, weights)
     return features @ jax.lax.optimization_barrier(weights.T).T
+
+
+def _sparse_times(features: BCOO, weights: Array) -> Float[Array, "rows n"]:
+    """A block of entries at a time. BCOO's own product holds a row of `weights` for every entry."""
+    spare = -features.nse % _BLOCK_ENTRIES
+    values = jnp.pad(features.data, (0, spare)).reshape(-1, _BLOCK_ENTRIES)
+    places = jnp.pad(features.indices, ((0, spare), (0, 0))).reshape(-1, _BLOCK_ENTRIES, 2)
+
+    def add(sums: Array, block: tuple[Array, Array]) -> tuple[Array, None]:
+        rows, columns = block[1].T
+        return sums.at[rows].add(block[0][:, None] * weights[columns]), None
+
+    zeros = jnp.zeros((features.shape[0], weights.shape[1]), weights.dtype)
+    return jax.lax.scan(add, zeros, (values, places))[0]
 
 
 def cross_entropy(logits: PerClass, masses: PerClass) -> Float[Array, ""]:

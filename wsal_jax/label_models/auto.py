@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
@@ -149,7 +150,7 @@ class Auto(Method):
         softness = 20 * (1 - found.sharpness) ** 2 * counts.votes.mean(axis=1)
         confusion = smoothed_confusion(counts, votes + softness[:, None, None], guess)
         # Where sources depend on each other, no vote is taken as proof.
-        choice = safe_log(confusion + jnp.where(found.independent, 0, 0.01))
+        choice = _flat_log(confusion + jnp.where(found.independent, 0, 0.01))
         choice -= choice.mean(axis=2, keepdims=True)
         choice *= _soft_gain(counts, confusion, sharpness)[:, None, None]
         spoke, silent = _abstention_evidence(counts)
@@ -170,6 +171,12 @@ def keep_direction(tables: Tables, counts: Counts) -> Tables:
         kept = others + full_table(own - diagonal(others))
     is_sound = is_sound.reshape(-1, *[1] * (evidence.ndim - 1))
     return dataclasses.replace(tables, evidence=jnp.where(is_sound, kept, evidence))
+
+
+def _flat_log(cells: Array) -> Array:
+    """`safe_log` as one long loop. Along an axis of a few classes, XLA does not vectorise it."""
+    apart = jax.lax.optimization_barrier
+    return apart(safe_log(apart(cells.ravel()))).reshape(cells.shape)
 
 
 def _say(counts: Counts, setup: Setup) -> Float[Array, " sources"]:

@@ -44,14 +44,17 @@ def count_pairs(ballots: Ballots, chosen: Int[Array, " chosen"]) -> Pairs:
 def _count(votes: AnyVotes, shares: Float[Array, " rows"], n_classes: int) -> Pairs:
     roots = jnp.where(shares > 0, jnp.sqrt(jnp.where(shares > 0, shares, 1)), 0)
 
-    def add_class(sums: tuple[Array, Array], label: Array) -> tuple[tuple[Array, Array], Array]:
-        marks = _marks(votes, label, roots)
-        return (sums[0] + marks, sums[1] + marks.T @ marks), roots @ marks
+    def add_classes(sums: tuple[Array, Array], labels: Array) -> tuple[tuple[Array, Array], Array]:
+        marks = jnp.stack([_marks(votes, label, roots) for label in labels])
+        stacked = marks.reshape(-1, votes.shape[1])
+        return (sums[0] + sum(marks), sums[1] + stacked.T @ stacked), roots @ marks
 
     voted, agree = (jnp.zeros((n, votes.shape[1]), roots.dtype) for n in votes.shape[:2])
     labels = jnp.arange(min(n_classes, FEW_CLASSES), dtype=jnp.int8)
-    (voted, agree), cast = jax.lax.scan(add_class, (voted, agree), labels)
-    return Pairs(cast.T, voted.T @ voted, agree)
+    # With few rows, one product for all classes is quicker than one for each.
+    turns = labels[None] if len(labels) * len(roots) <= _BLOCK_ROWS else labels[:, None]
+    (voted, agree), cast = jax.lax.scan(add_classes, (voted, agree), turns)
+    return Pairs(cast.reshape(len(labels), -1).T, voted.T @ voted, agree)
 
 
 def _of_sources(votes: AnyVotes, chosen: Int[Array, " chosen"]) -> AnyVotes:
