@@ -162,7 +162,7 @@ def test_more_questions_than_rows_is_an_error():
 def test_a_sparse_product_in_blocks_and_its_transpose_match_the_dense_ones(x64, rng, monkeypatch):
     monkeypatch.setattr(logistic, "_BLOCK_ENTRIES", 7)
     dense = rng.normal(size=(30, 8)) * (rng.random((30, 8)) < 0.4)
-    sparse, weights = BCOO.fromdense(dense, nse=150), rng.normal(size=(8, 3))
+    sparse, weights = BCOO.fromdense(dense, nse=150), jax.device_put(rng.normal(size=(8, 3)))
     slopes = rng.normal(size=(30, 3))
     backward = jax.linear_transpose(lambda at: logistic.times(sparse, at), weights)
     np.testing.assert_allclose(logistic.times(sparse, weights), dense @ weights, atol=1e-12)
