@@ -38,6 +38,7 @@ class LabelModel:
             guesses. 0 mutes it, and 1 lets it override all others.
         groups: Lists of sources that count as one. The default method also finds copies itself.
         random_state: Seeds the intervals of `report`, and the sample that starts a very large fit.
+            None takes a fresh seed each time.
 
     Attributes:
         classes_: The labels.
