@@ -15,7 +15,7 @@ from wsal_jax.estimators import label_digest, label_fitting, label_rows
 from wsal_jax.estimators.label_rows import VoteRows
 from wsal_jax.label_models import ballots, blocks, fitting
 from wsal_jax.label_models.pairs import count_pairs
-from wsal_jax.labeling import as_votes, join_votes
+from wsal_jax.labeling import Votes, as_votes, join_votes
 
 LABELS = np.random.default_rng(0).choice(2, 12_000, p=[0.3, 0.7])
 VOTES = make_votes(LABELS, 0.5, np.linspace(0.6, 0.85, 10))
@@ -50,6 +50,15 @@ def test_batches_and_a_memory_map_give_exactly_the_fit_in_memory(tmp_path):
     np.testing.assert_array_equal(out, expected)
     for batches in (BATCHES, lambda: iter(BATCHES)):
         np.testing.assert_array_equal(model().fit_batches(batches).predict_proba(VOTES), expected)
+
+
+def test_a_split_vote_that_the_sample_misses_does_not_stop_the_fit():
+    rows, sources = np.nonzero(VOTES >= 0)
+    table = np.column_stack([rows, sources, VOTES[rows, sources]])
+    second_answer = table[-1] ^ [0, 0, 1]
+    fitted = model().fit(Votes.from_long(*np.vstack([table, second_answer]).T, classes=[0, 1]))
+    assert not fitted._digest.rows.is_soft
+    np.testing.assert_allclose(fitted.accuracy_, model().fit(VOTES).accuracy_, atol=1e-3)
 
 
 def test_a_reader_may_fill_one_buffer_with_every_batch():

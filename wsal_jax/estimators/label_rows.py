@@ -61,7 +61,7 @@ class VoteRows:
         weights = pad_rows(weights.astype(np.float32, copy=False), size)
         gold = None if self.gold is None else pad_rows(self.gold, size, -1)
         is_soft = self.is_soft if is_soft is None else is_soft
-        if not is_soft and _suits_a_matrix(self.votes, reused):
+        if not (is_soft or self.is_soft) and _suits_a_matrix(self.votes, reused):
             codes = pad_rows(np.asarray(self.votes.to_dense()), size, -1)
             return Ballots(codes, weights, gold, n_classes, np.int32(len(self)))
         entries = self.votes.to_entries()
