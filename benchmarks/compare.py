@@ -46,8 +46,8 @@ def compare(
     allowed = (4 * _bytes(inputs) + _bytes(ours.answer)) / 1e6 + 500
     figures = ours.cold, ours.warm, ours.peak_megabytes
     yield Row(name, scale, OURS, *figures, allowed_megabytes=allowed)
-    others = [other for other in job.contenders if against is None or other in against]
-    for contender in (other for other in others if other != OURS):
+    others = list(job.contenders)[1:]
+    for contender in (other for other in others if against is None or other in against):
         try:
             theirs = measure(name, contender, scale, data)
         except ModuleNotFoundError as error:

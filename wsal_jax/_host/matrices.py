@@ -19,6 +19,8 @@ def side_by_side(parts: Sequence[Any], n_rows: int | None = None) -> Any:
     """
     parts = [part for part in parts if part is not None]
     if scipy.sparse.issparse(parts[0]):
+        if len(parts) == 1:
+            return parts[0]
         blocks = [scipy.sparse.csr_array(part) for part in parts]
         return scipy.sparse.hstack(blocks, format="csr", dtype=np.float32)
     if len(parts) == 1:

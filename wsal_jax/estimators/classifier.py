@@ -134,9 +134,8 @@ def finish_prior(
         prior = quickly(joint.match_shares)(prior, taught.device, class_prior, taught.weights)
     if extra is None:
         return jax.device_get(prior), taught
-    sample = extra[_sample(len(extra))]
-    weights = pad_rows(np.ones(len(sample), np.float32), bucket(len(sample)))
-    prior = quickly(joint.add_columns)(prior, pad_rows(sample, len(weights)), weights)
+    sample = Pool(extra[_sample(len(extra))])
+    prior = quickly(joint.add_columns)(prior, sample.device, sample.weights)
     return jax.device_get(prior), Pool(taught.columns, extra)
 
 

@@ -61,13 +61,12 @@ class Digest:
         return digest._merged(waiting, rng) if waiting else digest
 
     def _counting(self, chunk: VoteRows) -> "Digest":
-        weights, n_rows = chunk.weights, len(chunk)
-        n_weighted = n_rows if weights is None else int(np.count_nonzero(weights))
+        weights = chunk.all_weights()
         return replace(
             self,
-            n_rows=self.n_rows + n_rows,
-            n_weighted=self.n_weighted + n_weighted,
-            total_weight=self.total_weight + float(n_rows if weights is None else weights.sum()),
+            n_rows=self.n_rows + len(chunk),
+            n_weighted=self.n_weighted + int(np.count_nonzero(weights)),
+            total_weight=self.total_weight + float(weights.sum()),
         )
 
     def _merged(self, parts: list[VoteRows], rng: np.random.Generator) -> "Digest":

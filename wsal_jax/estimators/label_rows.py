@@ -57,8 +57,7 @@ class VoteRows:
     ) -> Ballots:
         """The rows as the pure tier takes them, padded so that similar sizes compile once."""
         size, n_classes = size or padded(len(self)), len(self.votes.classes)
-        weights = np.ones(len(self), np.float32) if self.weights is None else self.weights
-        weights = pad_rows(weights.astype(np.float32, copy=False), size)
+        weights = pad_rows(self.all_weights().astype(np.float32), size)
         gold = None if self.gold is None else pad_rows(self.gold, size, -1)
         is_soft = self.is_soft if is_soft is None else is_soft
         if not (is_soft or self.is_soft) and _suits_a_matrix(self.votes, reused):
