@@ -42,6 +42,27 @@ def static(**options: Any) -> Any:
 
 @dataclass_transform(frozen_default=True, field_specifiers=(static, dataclasses.field))
 def pytree(cls: type[T]) -> type[T]:
-    """Make a class a frozen dataclass whose fields JAX can trace."""
-    frozen = dataclasses.dataclass(frozen=True)(cls)
-    return cast(type[T], jax.tree_util.register_dataclass(frozen))
+    """Make a class a frozen dataclass whose fields JAX can trace.
+
+    Under `register_dataclass`, jax 0.10.2 takes classes with as many fields for one structure, and
+    `jit` now and then runs the code of one for another. Here the class is part of the structure.
+    """
+    frozen: Any = dataclasses.dataclass(frozen=True)(cls)
+    fields = dataclasses.fields(frozen)
+    fixed = [field.name for field in fields if field.metadata.get("static")]
+    traced = [field.name for field in fields if field.name not in fixed]
+    keys = [jax.tree_util.GetAttrKey(name) for name in traced]
+
+    def flatten(record: Any) -> tuple[list[Any], tuple[Any, ...]]:
+        structure = frozen, *(getattr(record, name) for name in fixed)
+        return [getattr(record, name) for name in traced], structure
+
+    def flatten_with_keys(record: Any) -> tuple[list[Any], tuple[Any, ...]]:
+        children, structure = flatten(record)
+        return list(zip(keys, children, strict=True)), structure
+
+    def unflatten(structure: Any, children: Any) -> Any:
+        return frozen(**dict(zip(fixed + traced, (*structure[1:], *children), strict=True)))
+
+    jax.tree_util.register_pytree_with_keys(frozen, flatten_with_keys, unflatten, flatten)
+    return cast(type[T], frozen)
