@@ -15,7 +15,7 @@ import numpy as np
 from benchmarks.measure import measure_call
 from wsal_jax import active, blr, end_models, joint, label_models
 from wsal_jax._core import jit
-from wsal_jax._host.threads import one_blas_thread
+from wsal_jax._host.execution import one_blas_thread
 from wsal_jax.datasets import make_votes
 
 KEY = jax.random.key(0)

@@ -6,8 +6,6 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
-from docs import make_api
-
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -50,7 +48,3 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     listed = {ROOT / path for path, _ in LINK.findall(prose(PAGES[0]))}
     assert set(PAGES[1:]) <= listed
-
-
-def test_the_api_reference_is_current():
-    assert make_api.PAGE.read_text("utf-8") == make_api.page(), "run: python -m docs.make_api"

@@ -5,8 +5,8 @@ import jax
 import numpy as np
 import pytest
 
+from wsal_jax._host.execution import in_threads
 from wsal_jax._host.padding import pad_rows, stack_rows
-from wsal_jax._host.threads import in_threads
 
 
 def test_threads_keep_the_order_and_the_precision(x64):

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from wsal_jax import joint
-from wsal_jax._host.compiling import quickly
+from wsal_jax._host.execution import host_call
 from wsal_jax._host.matrices import row_groups
 from wsal_jax._host.padding import bucket
 from wsal_jax.estimators.answer_report import AnswerReport
@@ -195,18 +195,18 @@ class ClassificationEngine:
         gold = np.full(self._pool.n_rows, None, object)
         gold[self.positions] = self.classes[self.codes].tolist()
         lesson, _ = Supervision.of(supervision.votes, self.settings, gold).lesson(self.seed)
-        prior, evidence = jax.device_get(quickly(joint.add_evidence)(self.prior, lesson))
+        prior, evidence = jax.device_get(host_call(joint.add_evidence)(self.prior, lesson))
         pool = Pool(self._pool.columns, evidence[: self._pool.n_rows])
         return correct(prior, pool, self.classes, self.positions, self.codes)[1]
 
     def _questioner(self) -> Questioner:
         classifier, probabilities = self._fit
-        tilted = quickly(joint.tilt)(probabilities, classifier.offsets)
+        tilted = host_call(joint.tilt)(probabilities, classifier.offsets)
         return Questioner(self._pool, self.prior, classifier.posterior, tilted)
 
 
 def _with_spare_classes(pool: Pool, n_classes: int, width: int) -> joint.WeakPrior:
     """A flat prior over `n_classes`, followed by classes of probability 0 up to `width`."""
-    prior = quickly(joint.flat_prior)(pool.device, width, pool.weights)
+    prior = host_call(joint.flat_prior)(pool.device, width, pool.weights)
     bias: Any = np.where(np.arange(width) < n_classes, 0, RULED_OUT).astype(np.float32)
     return dataclasses.replace(prior, mean=dataclasses.replace(prior.mean, bias=bias))

@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from wsal_jax import joint, thresholds
 from wsal_jax._core import Status
-from wsal_jax._host.compiling import quickly
+from wsal_jax._host.execution import host_call
 from wsal_jax._host.matrices import in_blocks, padded, side_by_side
 from wsal_jax._host.padding import bucket, pad_rows
 
@@ -61,7 +61,7 @@ class Classifier:
 
         def of_block(block: Any) -> np.ndarray:
             rows = padded(columns_of(block), bucket(block.shape[0]))
-            return self.known(quickly(joint.predict_proba)(self.posterior, rows), block.shape[0])
+            return self.known(host_call(joint.predict_proba)(self.posterior, rows), block.shape[0])
 
         return in_blocks(of_block, features)
 
@@ -80,14 +80,14 @@ class Classifier:
         size = bucket(len(probabilities))
         logits = pad_rows(np.log(probabilities).astype(np.float32), size)
         weights = pad_rows(np.ones(len(probabilities), np.float32), size)
-        offsets = quickly(thresholds.prior_offsets)(logits, class_prior, weights)
+        offsets = host_call(thresholds.prior_offsets)(logits, class_prior, weights)
         return dataclasses.replace(self, offsets=np.asarray(offsets))
 
     def by_f1(self, probabilities: np.ndarray, codes: np.ndarray) -> "Classifier":
         """For two classes, with the threshold of the best weighted F1 on these rows."""
         size, log_odds = bucket(len(codes)), np.diff(np.log(probabilities))[:, 0].astype(np.float32)
         rows = pad_rows(codes, size, -1), pad_rows(log_odds, size)
-        return self.at_log_odds(float(quickly(thresholds.best_f1_threshold)(*rows)))
+        return self.at_log_odds(float(host_call(thresholds.best_f1_threshold)(*rows)))
 
     def at_log_odds(self, log_odds: float) -> "Classifier":
         """For two classes, predicting the second where its log odds are above these."""
@@ -101,7 +101,7 @@ class Classifier:
 
 def linear_prior(taught: Pool, lesson: joint.Lesson) -> joint.WeakPrior:
     """The prior whose mean is a logistic regression on the lesson."""
-    prior = quickly(joint.start)(taught.device, lesson, tol=_START_TOLERANCE)
+    prior = host_call(joint.start)(taught.device, lesson, tol=_START_TOLERANCE)
     _check(prior.status, "votes")
     return prior
 
@@ -114,15 +114,15 @@ def with_faults(
     if taught.n_rows > _SAMPLED_ROWS:
         rows = _sample(taught.n_rows)
         features, votes, lesson = taught.rows(rows), votes[rows], jax.device_get(lesson).take(rows)
-    return quickly(joint.add_faults)(prior, features, lesson, votes, tol=_FAULT_TOLERANCE)
+    return host_call(joint.add_faults)(prior, features, lesson, votes, tol=_FAULT_TOLERANCE)
 
 
 def prior_from_logits(
     taught: Pool, logits: np.ndarray, lesson: joint.Lesson
 ) -> tuple[joint.WeakPrior, Pool]:
     """The prior whose mean is another model's `logits`, and the pool with those appended."""
-    prior = quickly(joint.flat_prior)(taught.device, logits.shape[1], taught.weights)
-    prior = quickly(joint.add_logits)(prior, pad_rows(logits, len(taught.weights)), lesson)
+    prior = host_call(joint.flat_prior)(taught.device, logits.shape[1], taught.weights)
+    prior = host_call(joint.add_logits)(prior, pad_rows(logits, len(taught.weights)), lesson)
     return prior, Pool(taught.columns, logits)
 
 
@@ -131,11 +131,11 @@ def finish_prior(
 ) -> tuple[joint.WeakPrior, Pool]:
     """Match a known class prior, and append the `extra` columns that only answers may use."""
     if class_prior is not None:
-        prior = quickly(joint.match_shares)(prior, taught.device, class_prior, taught.weights)
+        prior = host_call(joint.match_shares)(prior, taught.device, class_prior, taught.weights)
     if extra is None:
         return jax.device_get(prior), taught
     sample = Pool(extra[_sample(len(extra))])
-    prior = quickly(joint.add_columns)(prior, sample.device, sample.weights)
+    prior = host_call(joint.add_columns)(prior, sample.device, sample.weights)
     return jax.device_get(prior), Pool(taught.columns, extra)
 
 
@@ -149,9 +149,9 @@ def correct(
     """The classifier after these answers, and its probabilities on the padded pool."""
     size = bucket(len(positions), FEWEST_PADDED_ANSWERS)
     labels = pad_rows(codes.astype(np.int32), size, -1)
-    posterior = quickly(joint.update)(prior, pool.rows(pad_rows(positions, size, -1)), labels)
-    probabilities = quickly(joint.predict_proba)(posterior, pool.device)
-    offsets = quickly(joint.decision_offsets)(posterior, probabilities, pool.weights)
+    posterior = host_call(joint.update)(prior, pool.rows(pad_rows(positions, size, -1)), labels)
+    probabilities = host_call(joint.predict_proba)(posterior, pool.device)
+    offsets = host_call(joint.decision_offsets)(posterior, probabilities, pool.weights)
     _check(posterior.status, "true labels")
     return Classifier(classes, *jax.device_get((posterior, offsets))), probabilities
 

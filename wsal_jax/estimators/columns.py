@@ -11,7 +11,7 @@ import scipy.sparse
 
 from wsal_jax import blr
 from wsal_jax._core import jit
-from wsal_jax._host.compiling import quickly
+from wsal_jax._host.execution import host_call
 from wsal_jax._host.features import as_features
 from wsal_jax._host.matrices import in_blocks, side_by_side
 from wsal_jax._host.padding import bucket, pad_rows
@@ -57,7 +57,7 @@ class Columns:
                 "with sklearn.decomposition.TruncatedSVD."
             )
         landmarks = scaling(_landmarks(features, seed))
-        kernel = quickly(_kernel_map)(landmarks, "matern" if is_auto else basis)
+        kernel = host_call(_kernel_map)(landmarks, "matern" if is_auto else basis)
         return Columns(None, scaling, jax.device_get(kernel), not is_auto)
 
     def __call__(self, features: Any) -> Any:
@@ -78,7 +78,7 @@ class Columns:
 
     def _bent(self, scaled: np.ndarray) -> np.ndarray:
         rows = pad_rows(scaled, bucket(len(scaled)))
-        return np.asarray(quickly(blr.expand)(self.kernel, rows))[: len(scaled)]
+        return np.asarray(host_call(blr.expand)(self.kernel, rows))[: len(scaled)]
 
 
 def _applied(function: Callable[[Any], Any], features: Any) -> Any:

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from wsal_jax._core import Status
-from wsal_jax._host.compiling import quickly
+from wsal_jax._host.execution import host_call
 from wsal_jax._host.progress import progress
 from wsal_jax.estimators.label_digest import Digest
 from wsal_jax.estimators.label_passes import all_counts, precise_posterior
@@ -39,7 +39,7 @@ def fit_digest(
     """The fit as NumPy arrays. `stated` holds the class prior, trust and groups."""
     ballots = digest.sampled_rows().ballots(reused=True)
     _make_room(method, ballots, stated)
-    start = quickly(fitting.begin)(method, ballots, *stated)
+    start = host_call(fitting.begin)(method, ballots, *stated)
     result = _fit_from(method, ballots, *start)
     if chunks is not None and not digest.is_exact:
         result = _polish(method, result, chunks, digest)
@@ -65,8 +65,8 @@ def accuracy_spread(
         # Random weights add noise that the test of independence would take for dependence.
         setup = result.setup
         if not isinstance(method, Auto):
-            setup = quickly(fitting.prepare)(method, redrawn, setup)
-        counts = quickly(fitting.expect)(method, result.tables, redrawn)
+            setup = host_call(fitting.prepare)(method, redrawn, setup)
+        counts = host_call(fitting.expect)(method, result.tables, redrawn)
         draws.append(_fit_from(method, redrawn, setup, counts).accuracy)
     return np.std(jax.device_get(draws), axis=0, ddof=1)
 
@@ -82,14 +82,14 @@ def _make_room(*arguments: Any) -> None:
     if shape not in _shapes and len(_shapes) >= _MOST_SHAPES:
         _shapes.clear()
         for step in _STEPS:
-            quickly(step).clear_cache()
+            host_call(step).clear_cache()
     _shapes.add(shape)
 
 
 def _fit_from(method: Method, ballots: Ballots, setup: Setup, counts: Counts) -> Fit:
     """`label_models.fit` in steps, so that each compiles once for all their uses here."""
-    refined = quickly(fitting.refine)(method, ballots, setup, counts)
-    return quickly(fitting.conclude)(method, *refined)
+    refined = host_call(fitting.refine)(method, ballots, setup, counts)
+    return host_call(fitting.conclude)(method, *refined)
 
 
 def _calibrated(result: Fit, rows: VoteRows) -> Fit:
@@ -100,7 +100,7 @@ def _calibrated(result: Fit, rows: VoteRows) -> Fit:
     ballots = labelled.ballots()
     assert ballots.gold is not None
     _make_room(result, ballots)
-    return quickly(calibrate)(result, ballots.votes, ballots.gold, weights=ballots.weights)
+    return host_call(calibrate)(result, ballots.votes, ballots.gold, weights=ballots.weights)
 
 
 def _polish(method: Method, result: Fit, chunks: Chunks, digest: Digest) -> Fit:
@@ -108,7 +108,7 @@ def _polish(method: Method, result: Fit, chunks: Chunks, digest: Digest) -> Fit:
 
     Extrapolating from the sample would save passes, but diverges on weak sources and large crowds.
     """
-    setup, last_change, advance = result.setup, 0.0, quickly(fitting.advance)
+    setup, last_change, advance = result.setup, 0.0, host_call(fitting.advance)
     unstarted = fitting.Stride(result.tables, result.tables, jax.device_put(np.float32(-1)))
     stride = advance(method, unstarted, result.counts, setup)[0]
     for steps in range(1, _MOST_PASSES + 1):  # noqa: B007
@@ -122,4 +122,4 @@ def _polish(method: Method, result: Fit, chunks: Chunks, digest: Digest) -> Fit:
             break
     flags = (converged, not np.isfinite(change), np.int32(int(result.status.steps) + steps))
     status = Status(*map(np.asarray, flags))  # type: ignore[arg-type]
-    return quickly(fitting.conclude)(method, setup, counts, status)
+    return host_call(fitting.conclude)(method, setup, counts, status)

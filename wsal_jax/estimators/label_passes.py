@@ -7,9 +7,8 @@ import jax
 import numpy as np
 
 from wsal_jax._core import jit
-from wsal_jax._host.compiling import quickly
+from wsal_jax._host.execution import host_call, in_threads
 from wsal_jax._host.progress import progress
-from wsal_jax._host.threads import in_threads
 from wsal_jax.estimators.label_digest import Digest
 from wsal_jax.estimators.label_rows import VoteRows, chunk_rows, padded
 from wsal_jax.label_models import Ballots, Counts, Method, Tables, fitting
@@ -24,7 +23,7 @@ def posteriors(tables: Tables, rows: VoteRows) -> Iterator[tuple[slice, np.ndarr
     def of_chunk(chunk: VoteRows) -> np.ndarray:
         ballots = chunk.ballots(size=size)
         with jax.enable_x64(True):
-            return np.asarray(quickly(precise_posterior)(tables, ballots))[: len(chunk)]
+            return np.asarray(host_call(precise_posterior)(tables, ballots))[: len(chunk)]
 
     for found in in_threads(of_chunk, progress(rows.chunks(), "predicting")):
         yield slice(start, start + len(found)), found
@@ -39,7 +38,7 @@ def all_counts(
     def of_chunk(chunk: VoteRows) -> tuple[int, Counts]:
         size = max(chunk_rows(chunk.votes), padded(len(chunk)))
         ballots = chunk.ballots(size=size, is_soft=digest.rows.is_soft)
-        counts = quickly(fitting.expect)(method, tables, ballots)
+        counts = host_call(fitting.expect)(method, tables, ballots)
         return len(chunk), jax.tree.map(lambda leaf: np.asarray(leaf, np.float64), counts)
 
     n_rows, total = 0, None

@@ -7,9 +7,8 @@ import jax
 import numpy as np
 
 from wsal_jax import joint
-from wsal_jax._host.compiling import quickly
+from wsal_jax._host.execution import host_call, one_blas_thread
 from wsal_jax._host.padding import bucket, pad_rows
-from wsal_jax._host.threads import one_blas_thread
 from wsal_jax.estimators.classifier import FEWEST_PADDED_ANSWERS, Pool
 from wsal_jax.estimators.settings import read_choice
 from wsal_jax.joint.acquisition import DEFAULT_STRATEGY, SHORTLIST
@@ -53,7 +52,7 @@ class Questioner:
             return listed[listed >= 0][:n]
         most = _SMALL_BATCH if n <= _SMALL_BATCH else _LARGE_BATCH
         beliefs = self._beliefs(listed, known)
-        picked = quickly(joint.pick_batch)(*beliefs, listed >= 0, most, strategy=strategy)
+        picked = host_call(joint.pick_batch)(*beliefs, listed >= 0, most, strategy=strategy)
         places = np.asarray(picked)[:n]
         return listed[places[places >= 0]]
 
@@ -61,7 +60,7 @@ class Questioner:
         """`joint.reducible_share` on rows spread evenly through the pool."""
         sample = np.linspace(0, self.pool.n_rows - 1, SHORTLIST).astype(int)
         probabilities, covariance = self._beliefs(sample, known)
-        return float(quickly(joint.reducible_share)(probabilities, covariance.diagonal()))
+        return float(host_call(joint.reducible_share)(probabilities, covariance.diagonal()))
 
     def _shortlist(
         self, size: int, available: np.ndarray, strategy: joint.Strategy, seed: int
@@ -69,7 +68,7 @@ class Questioner:
         """Positions in order of promise, with -1 once the available rows run out."""
         mask = pad_rows(available, len(self.pool.weights))
         key, size = jax.random.key(seed), min(size, len(mask))
-        found = quickly(joint.shortlist)(key, self.probabilities, mask, size, strategy=strategy)
+        found = host_call(joint.shortlist)(key, self.probabilities, mask, size, strategy=strategy)
         listed = np.asarray(found)
         return np.where(mask[listed], listed, -1)
 
@@ -81,6 +80,6 @@ class Questioner:
         features = self.pool.rows(np.concatenate([pad_rows(sample, size, -1), rows]))
         with one_blas_thread():
             model = self.prior, self.posterior
-            covariance = quickly(joint.logit_covariance)(*model, features, weights)
+            covariance = host_call(joint.logit_covariance)(*model, features, weights)
             covariance.block_until_ready()
         return np.asarray(self.probabilities)[rows], covariance

@@ -10,10 +10,9 @@ import numpy as np
 
 from wsal_jax import blr
 from wsal_jax._core import jit
-from wsal_jax._host.compiling import quickly
+from wsal_jax._host.execution import host_call, in_threads, one_blas_thread
 from wsal_jax._host.padding import bucket, pad_rows, stack_rows
 from wsal_jax._host.progress import progress
-from wsal_jax._host.threads import in_threads, one_blas_thread
 from wsal_jax.blr.model import solve_model
 from wsal_jax.blr.summary import cross_products, summary_of_products
 
@@ -46,7 +45,7 @@ def in_float64(function: Callable[..., Any]) -> Callable[..., Any]:
 
     def call(*arguments: Any) -> Any:
         with jax.enable_x64(True), one_blas_thread():
-            return jax.tree.map(np.asarray, quickly(function)(*arguments))
+            return jax.tree.map(np.asarray, host_call(function)(*arguments))
 
     return call
 
@@ -105,7 +104,7 @@ def _summary_by_products(
     origin = in_float64(_one_row)(feature_map, *row)
 
     def of_chunk(chunk: Chunk) -> np.ndarray:
-        return np.asarray(quickly(_products)(feature_map, origin, *chunk()))
+        return np.asarray(host_call(_products)(feature_map, origin, *chunk()))
 
     chunks = _chunks(rows, _cached_rows(earlier.n_features), "fitting")
     with jax.enable_x64(True):
@@ -145,7 +144,7 @@ def _accumulate(step: Callable, chunks: Iterator[Chunk], total: Any, *fixed: Any
     """Repeat `total = step(*fixed, *chunk, total)`. Waiting for each keeps two chunks in memory."""
     with jax.enable_x64(True), one_blas_thread():
         for chunk in chunks:
-            before, total = total, quickly(step)(*fixed, *chunk(), total)
+            before, total = total, host_call(step)(*fixed, *chunk(), total)
             jax.block_until_ready(before)
         return jax.tree.map(np.asarray, total)
 
@@ -156,7 +155,7 @@ def _by_chunks(
     """`function(fitted, features)`, with rows of zeros up to `size`."""
 
     def of_chunk(chunk: Chunk) -> np.ndarray:
-        return np.asarray(quickly(function)(fitted, *chunk()))
+        return np.asarray(host_call(function)(fitted, *chunk()))
 
     chunks = _chunks((features,), _cached_rows(width), "predicting")
     with jax.enable_x64(True):

@@ -13,10 +13,9 @@ import jax
 import numpy as np
 
 from wsal_jax import active, blr
-from wsal_jax._host.compiling import quickly
+from wsal_jax._host.execution import host_call, one_blas_thread
 from wsal_jax._host.padding import bucket, pad_rows
 from wsal_jax._host.progress import progress
-from wsal_jax._host.threads import one_blas_thread
 from wsal_jax.estimators.regression_chunks import expand_narrowly, width_of
 
 CANDIDATES = 4096
@@ -137,7 +136,7 @@ class Picker:
             model = replace(model, feature_map=blr.Identity())
         predicted = means(self.pool[positions]) if self.needs_labels else weights[:0]
         with jax.enable_x64(True), one_blas_thread():
-            picks = quickly(active.select)(
+            picks = host_call(active.select)(
                 jax.random.key(rng.integers(2**31)),
                 model,
                 rows,

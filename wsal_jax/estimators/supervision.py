@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import clone
 
 from wsal_jax import joint
-from wsal_jax._host.compiling import quickly
+from wsal_jax._host.execution import host_call
 from wsal_jax._host.padding import bucket, pad_rows
 from wsal_jax.estimators.label_model import LabelModel
 from wsal_jax.joint.faults import MAX_DIRECTIONS
@@ -42,7 +42,7 @@ class Supervision:
         busiest = _busiest_sources(self.votes, size)
         key = jax.random.key(seed)
         soft_labels, neutral = pad_rows(soft_labels, size), self._neutral(soft_labels)
-        return quickly(joint.make_lesson)(key, soft_labels, neutral, busiest, weights), busiest
+        return host_call(joint.make_lesson)(key, soft_labels, neutral, busiest, weights), busiest
 
     def _neutral(self, soft_labels: np.ndarray) -> Any:
         """The soft label that teaches nothing: the class prior, unless all votes are for one class.

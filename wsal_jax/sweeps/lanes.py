@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
-from wsal_jax._host.threads import N_THREADS, in_threads
+from wsal_jax._host.execution import N_THREADS, in_threads
 from wsal_jax.sweeps.settings import is_key
 from wsal_jax.sweeps.sharding import AXIS, mesh_of
 
