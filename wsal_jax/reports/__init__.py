@@ -1,0 +1,1 @@
+"""What the classes print: tables and notes, formatted from fitted arrays."""
