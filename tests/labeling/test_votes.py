@@ -207,8 +207,8 @@ def test_new_votes_are_read_in_the_fitted_coding():
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (frame(WORDS)[["a", "c"]], r"lack the sources \['b'\]"),
-        (frame(WORDS).assign(d="ham"), r"no sources \['d'\]"),
+        (frame(WORDS)[["a", "c"]], r"missing \['b'\]"),
+        (frame(WORDS).assign(d="ham"), r"not seen in the fit \['d'\]"),
         (WORDS[:, :2], "2 sources, but the fit had 3"),
         ([["ham", "eggs", None]], "row 0, source 'b' holds 'eggs'"),
         (as_votes([["ham", "eggs", None]]), "row 0, source '1' holds 'eggs'"),
@@ -244,7 +244,7 @@ def test_sparse_with_abstain_zero_is_never_made_dense():
 
 def test_long_table_equals_the_matrix():
     rows, sources = (axis[::-1] for axis in np.nonzero(CLEAN >= 0))
-    votes = Votes.from_long(rows, sources, CLEAN[rows, sources])
+    votes = Votes.from_long(rows, sources, CLEAN[rows, sources], row_ids=range(4))
     np.testing.assert_array_equal(votes.to_dense(), CLEAN)
     assert len(Votes.from_long(rows, sources, CLEAN[rows, sources], row_ids=range(9))) == 9
 

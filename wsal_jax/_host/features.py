@@ -1,37 +1,42 @@
 """Read features from arrays, frames and sparse matrices, and say what is wrong with bad ones."""
 
-from collections import Counter
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import scipy.sparse
 
-Names = tuple[str, ...] | None
+from wsal_jax._host.alignment import Names, computed, read_frame
 
 _BLOCK_ENTRIES = 1 << 22
 _HOW_TO_ENCODE = "Encode text with TfidfVectorizer, and categories with pandas.get_dummies."
 
 
 def as_features(
-    X: Any, *, sparse: bool = False, like: tuple[int, Names] | None = None, finite: bool = True
+    X: Any,
+    *,
+    sparse: bool = False,
+    like: tuple[int, Names] | None = None,
+    finite: bool = True,
+    copy: bool = False,
 ) -> tuple[Any, Names]:
     """`X` as a float matrix (CSR if it is sparse and `sparse` allows), and its column names.
 
     `like` is the width and names seen in the fit; named columns are put in that order. A float32
-    or float64 array is not copied. With `finite=False` the caller must call `check_finite`.
+    or float64 array or frame is shared unless `copy` is set, as it must be for features that are
+    kept. With `finite=False` the caller must call `check_finite`.
     """
     names = None
     if scipy.sparse.issparse(X):
         matrix = _from_sparse(X, allowed=sparse)
-    elif nw.dependencies.is_into_dataframe(X):
-        matrix, names = _from_frame(nw.from_native(X, eager_only=True), like[1] if like else None)
+    elif read := read_frame(X, like[1] if like else None):
+        matrix, names = _from_frame(read[0]), read[1]
     else:
         matrix = _from_array(X)
     _check_shape(matrix.shape, like[0] if like else None)
     if finite:
         check_finite(matrix, "features", names)
-    return matrix, names
+    return matrix.copy() if copy else matrix, names
 
 
 def as_numbers(values: Any, what: str) -> np.ndarray:
@@ -40,8 +45,9 @@ def as_numbers(values: Any, what: str) -> np.ndarray:
         values = np.ma.filled(values.astype(np.float64), np.nan)
     if isinstance(values, np.ndarray | list):  # asking narwhals takes longer than a round's work
         return _as_floats(np.asarray(values), what).astype(np.float64, copy=False)
-    if nw.dependencies.is_into_dataframe(values):
-        return _from_frame(nw.from_native(values, eager_only=True), None)[0].astype(np.float64)
+    values = computed(values)
+    if read := read_frame(values):
+        return _from_frame(read[0]).astype(np.float64)
     if nw.dependencies.is_into_series(values):
         return _from_column(nw.from_native(values, series_only=True), what).astype(np.float64)
     return _as_floats(np.asarray(values), what).astype(np.float64, copy=False)
@@ -102,19 +108,11 @@ def _as_floats(array: np.ndarray, what: str) -> np.ndarray:
         raise ValueError(f"{what} must be numbers ({error}). {_HOW_TO_ENCODE}") from None
 
 
-def _from_frame(frame: nw.DataFrame, fitted: Names) -> tuple[np.ndarray, Names]:
-    columns = list(frame.columns)
-    named = all(isinstance(column, str) for column in columns)
-    if named and fitted:
-        _check_names(columns, fitted)
-        columns = list(fitted)
-    dtypes = set(frame.schema.values())
-    if columns == frame.columns and dtypes in ({nw.Float32()}, {nw.Float64()}):
-        matrix = frame.to_numpy()
-    else:
-        parts = [_from_column(frame.get_column(name), f"column {name!r}") for name in columns]
-        matrix = np.stack(parts, axis=1) if parts else np.empty((len(frame), 0))
-    return _as_floats(matrix, "features"), tuple(columns) if named else None
+def _from_frame(frame: nw.DataFrame) -> np.ndarray:
+    if set(frame.schema.values()) in ({nw.Float32()}, {nw.Float64()}):
+        return _as_floats(frame.to_numpy(), "features")
+    parts = [_from_column(column, f"column {column.name!r}") for column in frame.iter_columns()]
+    return np.stack(parts, axis=1) if parts else np.empty((len(frame), 0))
 
 
 def _from_column(column: nw.Series, what: str) -> np.ndarray:
@@ -125,15 +123,6 @@ def _from_column(column: nw.Series, what: str) -> np.ndarray:
         return values.astype(np.float64)
     except (TypeError, ValueError):
         raise ValueError(f"{what} holds {column.dtype}, not numbers. {_HOW_TO_ENCODE}") from None
-
-
-def _check_names(columns: list[str], fitted: tuple[str, ...]) -> None:
-    missing, unseen = Counter(fitted) - Counter(columns), Counter(columns) - Counter(fitted)
-    if missing or unseen:
-        raise ValueError(
-            f"the columns differ from those of the fit: missing {list(missing)}, "
-            f"not seen in the fit {list(unseen)}. Pass the same columns, in any order."
-        )
 
 
 def _check_shape(shape: tuple[int, ...], width: int | None) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from wsal_jax._host.alignment import row_index
 from wsal_jax._host.extras import require
 from wsal_jax._host.progress import progress
 from wsal_jax.labeling.coding import find_coding
@@ -46,13 +47,15 @@ def apply(
     names = source_names([rule.name for rule in rules], len(rules))
     parts = _run_partitions(rules, data, on_error)
     columns = [
-        concatenate([factors[j] for factors, _ in parts], _place(name))
+        concatenate([factors[j] for factors, _, _ in parts], _place(name))
         for j, name in enumerate(names)
     ]
-    _warn_of(sum((faults for _, faults in parts), Counter[str]()))
+    _warn_of(sum((faults for _, faults, _ in parts), Counter[str]()))
     if classes is None and abstain is None and _votes_minus_one(columns):
         classes = [-1, 1]
-    return from_columns(columns, names, find_coding(columns, classes, abstain))
+    first, *rest = (index for _, _, index in parts)
+    index = first.append(rest) if rest and first is not None else first
+    return from_columns(columns, names, find_coding(columns, classes, abstain), index)
 
 
 def _as_rules(functions: Any) -> list[LabelingFunction]:
@@ -167,7 +170,7 @@ def _run_partitions(rules: list[LabelingFunction], data: Any, on_error: str) -> 
 
 
 def _run(rules: list[LabelingFunction], data: Any, on_error: str, partition: int | None) -> Any:
-    return _Run(on_error, partition)(rules, data)
+    return *_Run(on_error, partition)(rules, data), row_index(data)
 
 
 def _check_one_for_each_row(rule: LabelingFunction, answers: Any, data: Any) -> None:

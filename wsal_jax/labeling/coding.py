@@ -1,11 +1,14 @@
 """Decide which values are classes and which abstain."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from wsal_jax._host.alignment import brief, computed
 from wsal_jax.labeling.factors import MAX_CLASSES, Factor, as_array, factorize, plain
+from wsal_jax.labeling.slips import find_slips
 
 BOTH_CODINGS = (
     "Pass abstain=-1 if -1 abstains and classes count from 0, as in Snorkel, "
@@ -86,7 +89,7 @@ def distinct_labels(factors: Sequence[Factor], abstain: Any, known: Iterable = (
         elif (twin := spelling[_spelling(value)]) != value:
             fault = f"another spelling of {twin!r}. Correct it"
         elif not isinstance(value, str | int):
-            fault = "which is not a class. Give probabilities to Votes.from_soft"
+            fault = "which is continuous, not a class. Give probabilities to Votes.from_soft"
         elif isinstance(value, int) and value < -1:
             fault = "which is neither a class nor an abstention. Correct it"
         else:
@@ -96,6 +99,36 @@ def distinct_labels(factors: Sequence[Factor], abstain: Any, known: Iterable = (
             "or state the coding with classes= and abstain=."
         )
     return _check_classes(sorted(home))
+
+
+def widen_classes(classes: Any, labels: Any, abstain: Any = None) -> np.ndarray:
+    """`classes` and the new ones among the true `labels`, sorted if `classes` are.
+
+    A label that looks like a slip is an error: another spelling of a class, or one edit from a
+    class of four letters or more. A label of another type is left for `Coding.encode` to name.
+    """
+    known = _check_classes(classes)
+    factor = labels if isinstance(labels, Factor) else factorize_labels(labels, "label {}")
+    listed = set(known)
+    unknown = {key: value for key, value in factor.values.items() if value not in listed}
+    added = distinct_labels([replace(factor, values=unknown)], plain(abstain), known)
+    if not added or len({isinstance(label, str) for label in known + added}) > 1:
+        return classes if isinstance(classes, np.ndarray) else class_array(known)
+    _refuse_slips(factor, added, known)
+    return class_array(sorted(known + added) if known == sorted(known) else known + added)
+
+
+def _refuse_slips(factor: Factor, added: list[Any], known: list[Any]) -> None:
+    """Among the `added` labels, one that stands once may also be a slip for a commoner one."""
+    keys, counts = np.unique(factor.index, return_counts=True)
+    count = {factor.values[int(key)]: n for key, n in zip(keys, counts, strict=True)}
+    lone = [label for label in added if count.get(label) == 1]
+    common = [label for label in added if count.get(label, 0) > 1]
+    for label, twin in [*find_slips(added, known), *find_slips(lone, common)][:1]:
+        raise ValueError(
+            f"{factor.find(label)} holds {label!r}, which looks like a slip for {twin!r}. Correct "
+            "it, or give None to skip the row. If it is a class, list every class with classes=."
+        )
 
 
 def class_array(labels: Sequence[Any]) -> np.ndarray:
@@ -115,18 +148,13 @@ def encode_labels(values: Any, classes: Any, abstain: Any = None) -> np.ndarray:
 
 def factorize_labels(values: Any, place: str, limit: float = MAX_CLASSES) -> Factor:
     """Factor one label for each row. `place` is a template that takes the position."""
+    values = computed(values)
     values = values if hasattr(values, "factorize") else as_array(values)
     if values.ndim == 2 and values.shape[1] == 1:
         values = values[:, 0]
     if values.ndim != 1:
         raise ValueError(f"expected a list with one label for each row, not shape {values.shape}.")
     return factorize(values, place.format, limit)
-
-
-def brief(items: Sequence[Any], most: int = 8) -> str:
-    """A list for an error message, cut short if it is long."""
-    shown = ", ".join(map(repr, items[:most]))
-    return f"[{shown}, ... {len(items):,} in all]" if len(items) > most else f"[{shown}]"
 
 
 def _spelling(label: Any) -> Any:

@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wsal_jax.labeling.coding import brief, class_array, factorize_labels
+from wsal_jax._host.alignment import brief
+from wsal_jax.labeling.coding import class_array, factorize_labels
 from wsal_jax.labeling.factors import as_array
 
 
@@ -64,9 +65,13 @@ class Entries(NamedTuple):
 
 def number_ids(ids: Any, what: str, known: Any = None) -> tuple[np.ndarray, np.ndarray]:
     """Each id's position among the distinct ids, and those ids: as `known`, or else sorted."""
-    if known is None and (array := _integers(ids)) is not None:
+    array = _integers(ids)
+    if array is not None and known is None:
         distinct, positions = np.unique(array, return_inverse=True)
         return positions, distinct
+    counts_up = isinstance(known, range) and known == range(len(known))
+    if array is not None and counts_up and ((array >= 0) & (array < len(known))).all():
+        return array, np.arange(len(known))
     factor = factorize_labels(ids, f"entry {{}} of {what}", np.inf)
     present = [factor.values[key] for key in np.unique(factor.index).tolist()]
     if None in present:
@@ -82,19 +87,6 @@ def number_ids(ids: Any, what: str, known: Any = None) -> tuple[np.ndarray, np.n
         if value not in position_of:
             raise ValueError(f"{factor.find(value)} is {value!r}, which is not in {brief(order)}.")
     return factor.recode({None: -1, **position_of}, np.int32), class_array(order)
-
-
-def number_rows(rows: Any, row_ids: Any) -> tuple[np.ndarray, np.ndarray]:
-    """As `number_ids`, but integers that can be positions are, so rows with no vote stay."""
-    array = _integers(rows)
-    if array is not None and array.size:
-        low, high = int(array.min()), int(array.max())
-        if row_ids is None and low >= 0 and high < 1_000_000 + 10 * len(array):
-            return array, np.arange(high + 1)
-        counts_up = isinstance(row_ids, range) and row_ids == range(len(row_ids))
-        if counts_up and low >= 0 and high < len(row_ids):
-            return array, np.arange(len(row_ids))
-    return number_ids(rows, "rows", row_ids)
 
 
 def _integers(ids: Any) -> np.ndarray | None:

@@ -40,7 +40,10 @@ class Factor:
 def factorize(data: Any, place: Place, limit: float = MAX_CLASSES) -> Factor:
     """Factor an array, list or series. More than `limit` distinct values is an error."""
     if hasattr(data, "factorize") and data.dtype not in (np.int8, np.int64, np.float64):
-        index, distinct = data.factorize()  # pandas knows its own missing values and categories
+        try:
+            index, distinct = data.factorize()  # pandas knows its missing values and categories
+        except (TypeError, NotImplementedError):  # a cell holds a list, and `_hashed` says which
+            return _hashed(as_array(data), place, limit)
         _check_count(len(distinct), limit, lambda: place(np.argmax(index >= limit)))
         values = dict(enumerate(map(plain, distinct.tolist())))
         return Factor(index, values | {-1: None} if (index < 0).any() else values, place)

@@ -5,21 +5,26 @@ from typing import Any
 
 import numpy as np
 
+from wsal_jax._host.alignment import (
+    brief,
+    check_aligned,
+    computed,
+    match_columns,
+    read_frame,
+    row_index,
+)
 from wsal_jax.labeling.coding import (
     BOTH_CODINGS,
     Coding,
-    brief,
-    class_array,
-    distinct_labels,
     factorize_labels,
     find_coding,
     stated_coding,
+    widen_classes,
 )
 from wsal_jax.labeling.entries import Entries
-from wsal_jax.labeling.factors import Factor, as_array, factorize, plain, translate
+from wsal_jax.labeling.factors import Factor, as_array, factorize, plain
+from wsal_jax.labeling.gold import read_gold
 from wsal_jax.labeling.votes import Votes, from_columns, source_names
-
-_GOLD = "row {} of gold"
 
 
 def as_votes(
@@ -29,6 +34,7 @@ def as_votes(
     abstain: Any = None,
     gold: Any = None,
     like: Votes | None = None,
+    one_source: bool = False,
 ) -> Votes:
     """Read a (rows, sources) array, list, data frame or sparse matrix as votes for a model.
 
@@ -43,7 +49,10 @@ def as_votes(
         gold: true labels, which may hold a class that gets no vote.
         like: earlier votes, whose coding and sources the result takes. Named sources are matched
             by name.
+        one_source: whether to read one label for each row as a single source.
     """
+    if one_source and not isinstance(data, Votes) and _is_flat(data):
+        data = _read_source(data, *(like.coding if like is not None else (classes, abstain)))
     if like is not None:
         votes = _with_sources(read_votes(data, like.classes, like.abstain, like), like)
         return replace(votes, abstain=like.abstain)
@@ -59,16 +68,14 @@ def as_votes(
 
 
 def encode_gold(gold: Any, votes: Votes) -> np.ndarray:
-    """True labels as int32 codes, with -1 where they are missing or the abstain value."""
+    """True labels as int32 codes, with -1 where they are missing or the abstain value.
+
+    `gold` has one label for each row. It may also be a mapping from some of the rows' ids or, for
+    a long table, a series indexed by them.
+    """
     if gold is None:
         return np.full(len(votes), -1, np.int32)
-    factor = factorize_labels(gold, _GOLD)
-    if len(factor.index) != len(votes):
-        raise ValueError(
-            f"gold has {len(factor.index)} entries for {len(votes)} rows. "
-            "Give one for each row, with None where the label is unknown."
-        )
-    return votes.coding.encode(factor, np.int32)
+    return votes.coding.encode(read_gold(gold, votes), np.int32)
 
 
 def join_votes(*parts: Any, classes: Any = None) -> Votes:
@@ -76,6 +83,7 @@ def join_votes(*parts: Any, classes: Any = None) -> Votes:
     read = [read_votes(part, classes) for part in parts]
     if len({len(part) for part in read}) != 1:
         raise ValueError(f"the parts must have the same rows, not {[len(p) for p in read]}.")
+    check_aligned(**{f"part {number}": part for number, part in enumerate(read)})
     labels = list(dict.fromkeys(label for part in read for label in part.classes.tolist()))
     coding = stated_coding(labels if len(labels) == len(read[0].classes) else sorted(labels))
     names: list[str] = []
@@ -89,7 +97,14 @@ def join_votes(*parts: Any, classes: Any = None) -> Votes:
     entries = Entries.merged(*map(np.concatenate, zip(*columns, strict=True)))
     named = any(part.named for part in read)
     sources = source_names(names, len(names))
-    return Votes(coding.classes, sources, named, len(read[0]), coding.abstain, entries=entries)
+    joined = Votes(coding.classes, sources, named, len(read[0]), coding.abstain, entries=entries)
+    joined = replace(joined, index=next((p.index for p in read if p.index is not None), None))
+    ids = [part.row_ids for part in read if part.row_ids is not None]
+    if not ids:
+        return joined
+    if any(own.tolist() != ids[0].tolist() for own in ids):
+        raise ValueError("the long tables list different items. Give each the same row_ids=.")
+    return replace(joined, row_ids=ids[0], passed=np.concatenate([p.abstaining for p in read]))
 
 
 def read_votes(
@@ -129,14 +144,8 @@ def with_gold_classes(votes: Votes, gold: Any) -> Votes:
     """`votes` with the classes added that only `gold` holds."""
     if gold is None:
         return votes
-    known = votes.classes.tolist()
-    factor = factorize_labels(gold, _GOLD)
-    unknown = {key: v for key, v in factor.values.items() if v not in known}
-    added = distinct_labels([replace(factor, values=unknown)], votes.abstain, known)
-    if not added or len({isinstance(label, str) for label in known + added}) > 1:
-        return votes  # encode_gold names a label of the wrong type
-    labels = sorted(known + added) if known == sorted(known) else known + added
-    return with_classes(votes, class_array(labels))
+    classes = widen_classes(votes.classes, read_gold(gold, votes), votes.abstain)
+    return with_classes(votes, classes) if len(classes) > len(votes.classes) else votes
 
 
 def _with_second_class(votes: Votes) -> Votes:
@@ -157,27 +166,41 @@ def _recode(cells: Factor, old: list[Any], classes: np.ndarray) -> np.ndarray:
 def _with_sources(votes: Votes, like: Votes) -> Votes:
     """`votes` with its sources in the order of `like`."""
     result = replace(votes, sources=like.sources, named=like.named)
-    is_long = votes.row_ids is not None
-    by_name = votes.named and (like.named or set(votes.sources) <= set(like.sources))
-    if votes.sources == like.sources or (not by_name and votes.shape[1] == like.shape[1]):
+    if votes.sources == like.sources:
         return result
-    if not by_name:
+    by_name = votes.named and (like.named or set(votes.sources) <= set(like.sources))
+    if not by_name and votes.shape[1] != like.shape[1]:
         raise ValueError(
             f"the votes have {votes.shape[1]} sources, but the fit had {like.shape[1]}. "
             "Give one column for each source of the fit."
         )
-    position = {name: j for j, name in enumerate(like.sources)}
+    if not by_name:
+        return result
     # A long table has no line for a source that is silent on its rows.
-    if not is_long and (missing := sorted(position.keys() - set(votes.sources))):
-        raise ValueError(f"the votes lack the sources {brief(missing)} of the fit. Add them.")
-    if extra := [name for name in votes.sources if name not in position]:
-        raise ValueError(f"the fit had no sources {brief(extra)}. Drop them, or fit again.")
-    order = [position[name] for name in votes.sources]
+    silent = set(like.sources) - set(votes.sources) if votes.row_ids is not None else set()
+    order = match_columns([*votes.sources, *silent], like.sources, "sources")
     if votes.codes is not None:
-        return replace(result, codes=votes.codes.take(np.argsort(order), axis=1))
+        return replace(result, codes=votes.codes.take(order, axis=1))
     rows, sources, labels, mass = votes.to_entries()
-    sources = translate(sources, dict(enumerate(order)), np.int32)
-    return replace(result, entries=Entries.merged(rows, sources, labels, mass))
+    sources = np.argsort(order)[sources]
+    passed = None if votes.passed is None else np.pad(votes.passed, (0, len(silent)))[order]
+    return replace(result, entries=Entries.merged(rows, sources, labels, mass), passed=passed)
+
+
+def _is_flat(data: Any) -> bool:
+    if isinstance(data, list | tuple):
+        return not data or np.ndim(data[0]) == 0
+    return (len(data.shape) if hasattr(data, "shape") else np.asarray(data).ndim) == 1
+
+
+def _read_source(data: Any, classes: Any, abstain: Any) -> Votes:
+    """One label for each row. Where all are -1 or 1 those are the classes, as in scikit-learn."""
+    data = computed(data)
+    factor = factorize_labels(data, "row {} of the votes")
+    if classes is None and abstain is None and set(factor.values.values()) == {-1, 1}:
+        classes = [-1, 1]
+    votes = from_columns([factor], ["0"], find_coding([factor], classes, abstain), row_index(data))
+    return replace(votes, named=False)
 
 
 def _read_matrix(data: Any, classes: Any, abstain: Any, like: Votes | None) -> Votes:
@@ -197,20 +220,20 @@ def _read_matrix(data: Any, classes: Any, abstain: Any, like: Votes | None) -> V
 
 
 def _read_frame(data: Any, classes: Any, abstain: Any) -> Votes:
-    import narwhals as nw
-
-    is_pandas = nw.dependencies.is_pandas_dataframe(data)
-    if is_pandas:
+    data = computed(data)
+    if row_index(data) is not None:
         source_names(data.columns, data.shape[1])
-    frame = nw.from_native(data)
-    frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
+    read = read_frame(data)
+    if read is None:
+        return _read_matrix(data, classes, abstain, None)
+    frame = read[0]
     _check_shape(frame.shape)
     names = source_names(frame.columns, frame.shape[1])
     columns = [
         factorize(column.to_native(), lambda row, name=name: f"row {row}, source {name!r}")
         for name, column in zip(names, frame.iter_columns(), strict=True)
     ]
-    return from_columns(columns, names, find_coding(columns, classes, abstain))
+    return from_columns(columns, names, find_coding(columns, classes, abstain), row_index(data))
 
 
 def _read_sparse(data: Any, classes: Any, abstain: Any) -> Votes:

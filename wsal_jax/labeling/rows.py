@@ -5,7 +5,7 @@ from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
-from wsal_jax.labeling.coding import brief
+from wsal_jax._host.alignment import brief
 from wsal_jax.labeling.factors import plain
 
 

@@ -1,15 +1,15 @@
 """The votes of several sources on the same rows, with their coding."""
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from wsal_jax._host.alignment import brief, check_aligned, column_names, computed, row_index
 from wsal_jax._host.extras import require
-from wsal_jax.labeling.coding import Coding, brief, factorize_labels, find_coding, stated_coding
-from wsal_jax.labeling.entries import Entries, number_ids, number_rows
+from wsal_jax.labeling.coding import Coding, factorize_labels, find_coding, stated_coding
+from wsal_jax.labeling.entries import Entries, number_ids
 from wsal_jax.labeling.factors import Factor, factorize
 
 
@@ -29,6 +29,8 @@ class Votes:
         codes: a (rows, sources) matrix in which -1 abstains and `c` votes `classes[c]`.
         entries: the votes as a list, for long, sparse, soft and set votes.
         row_ids: for a long table, the id of each row.
+        index: the pandas index of the frame that the votes came from, to check the order of rows.
+        passed: for a long table, whether each source has a line on which it abstains.
     """
 
     classes: np.ndarray
@@ -39,6 +41,12 @@ class Votes:
     codes: np.ndarray | None = None
     entries: Entries | None = None
     row_ids: np.ndarray | None = None
+    index: Any = None
+    passed: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        if self.index is not None and len(self.index) != self.n_rows:  # `replace` changed the rows
+            object.__setattr__(self, "index", None)
 
     @classmethod
     def from_long(
@@ -53,16 +61,19 @@ class Votes:
     ) -> "Votes":
         """Votes from a table with one line for each answer.
 
-        Small non-negative integers in `rows` are row positions. Other ids are sorted, unless
-        `row_ids` lists every row in order; the result's `row_ids` names its rows either way.
+        `rows` holds the items' ids, numbers or not. The result has a row for each, in sorted order
+        unless `row_ids` lists every item, and its `row_ids` names them. So `row_ids=range(n)` makes
+        the numbers positions, and keeps the rows that have no vote.
         If a source answers a row several times, the answers share one vote.
         """
+        rows, sources, labels = map(computed, (rows, sources, labels))
+        check_aligned(rows=rows, sources=sources, labels=labels)
         if not len(rows) == len(sources) == len(labels):
             raise ValueError(
                 "rows, sources and labels must have one length, "
                 f"not {len(rows)}, {len(sources)} and {len(labels)}."
             )
-        at, ids = number_rows(rows, row_ids)
+        at, ids = number_ids(rows, "rows", row_ids)
         by, source_ids = number_ids(sources, "sources")
         names = source_names(source_ids.tolist(), len(source_ids))
         factor = replace(
@@ -72,7 +83,9 @@ class Votes:
         coding = find_coding([factor], classes, abstain)
         codes = coding.encode(factor)
         entries = Entries.merged(at[codes >= 0], by[codes >= 0], codes[codes >= 0])
-        return cls(coding.classes, names, True, len(ids), coding.abstain, None, entries, ids)
+        passed = np.bincount(by[codes < 0], minlength=len(names)) > 0
+        votes = cls(coding.classes, names, True, len(ids), coding.abstain, entries=entries)
+        return replace(votes, row_ids=ids, passed=passed)
 
     @classmethod
     def from_soft(cls, probabilities: Any, *, classes: Any = None, sources: Any = None) -> "Votes":
@@ -99,7 +112,8 @@ class Votes:
         at, by, labels = np.nonzero(mass > 0)
         entries = Entries.of(at, by, labels, mass[at, by, labels] / total[at, by])
         named = sources is not None
-        return cls(coding.classes, names, named, n_rows, coding.abstain, entries=entries)
+        votes = cls(coding.classes, names, named, n_rows, coding.abstain, entries=entries)
+        return replace(votes, index=computed(row_index(probabilities)))
 
     @classmethod
     def from_sets(cls, sets: Any, *, classes: Any = None, sources: Any = None) -> "Votes":
@@ -141,6 +155,16 @@ class Votes:
     def coding(self) -> Coding:
         return Coding(self.classes, self.abstain)
 
+    @property
+    def abstaining(self) -> np.ndarray:
+        """Whether each source abstained on a row that it saw: any, or its lines of a long table."""
+        if self.passed is not None:
+            return self.passed
+        if self.codes is not None:
+            return self.codes.min(axis=0, initial=0) < 0
+        entries = self.to_entries()
+        return np.bincount(entries.sources, entries.weights, self.shape[1]) < len(self) - 0.5
+
     def take(self, rows: Any) -> "Votes":
         """The votes on some rows, chosen by positions, a Boolean mask or a slice."""
         if not isinstance(rows, slice):
@@ -150,16 +174,17 @@ class Votes:
                     "choose rows of votes by a list of positions, a mask or a slice. "
                     "To look at one row or source, use to_frame()."
                 )
+        index = None if self.index is None else self.index[rows]
         if self.codes is not None:
             is_listed = not isinstance(rows, slice) and rows.dtype.kind == "i"
             is_quick = is_listed and self.codes.flags.c_contiguous  # else `take` copies all first
             codes = self.codes.take(rows, axis=0) if is_quick else self.codes[rows]
-            return replace(self, n_rows=len(codes), codes=codes)
+            return replace(self, n_rows=len(codes), codes=codes, index=index)
         is_slice = isinstance(rows, slice)
         positions = np.arange(*rows.indices(len(self))) if is_slice else np.arange(len(self))[rows]
         ids = None if self.row_ids is None else self.row_ids[positions]
         entries = self.to_entries().take(positions)
-        return replace(self, n_rows=len(positions), entries=entries, row_ids=ids)
+        return replace(self, n_rows=len(positions), entries=entries, row_ids=ids, index=index)
 
     def to_entries(self) -> Entries:
         """The votes as a list of entries, sorted by row."""
@@ -183,29 +208,29 @@ class Votes:
     def to_frame(self, index: Any = None) -> Any:
         """A pandas frame with a categorical column for each source, missing where it abstains.
 
-        Pass your own frame's `index` to join the two.
+        Its index is `index`, or else the items' ids or the index that the votes came with.
         """
         pandas = require("pandas", "cli")
         columns = [pandas.Categorical.from_codes(own, self.classes) for own in self.to_dense().T]
-        index = self.row_ids if index is None else index
+        if index is None:
+            index = self.index if self.row_ids is None else self.row_ids
         return pandas.DataFrame(dict(zip(self.sources, columns, strict=True)), index=index)
 
 
 def source_names(names: Iterable[Any] | None, count: int) -> tuple[str, ...]:
     """`count` distinct names: the given ones, or else the positions as text."""
-    result = tuple(map(str, range(count) if names is None else names))
+    result = column_names(range(count) if names is None else names, "sources")
     if len(result) != count:
         raise ValueError(f"{len(result)} names for {count} sources. Give one name for each.")
-    if len(set(result)) < count:
-        name = Counter(result).most_common(1)[0][0]
-        raise ValueError(f"two sources share the name {name!r}. Give each its own name.")
     return result
 
 
-def from_columns(columns: Sequence[Factor], names: Sequence[str], coding: Coding) -> Votes:
+def from_columns(
+    columns: Sequence[Factor], names: Sequence[str], coding: Coding, index: Any = None
+) -> Votes:
     """Votes from one factor for each source."""
     codes = np.array([coding.encode(column) for column in columns]).T.copy()
-    return Votes(coding.classes, tuple(names), True, len(codes), coding.abstain, codes)
+    return Votes(coding.classes, tuple(names), True, len(codes), coding.abstain, codes, index=index)
 
 
 def _set_mask(sets: Any, classes: Any, sources: Any) -> tuple[np.ndarray, np.ndarray]:
