@@ -192,7 +192,9 @@ def _typed(series: nw.Series) -> np.ndarray:
     if series.dtype == nw.Datetime and getattr(series.dtype, "time_zone", None):
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     if series.dtype in (nw.Date, nw.Datetime):
-        return (series.to_numpy().astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+        return (series.to_numpy().astype("M8[us]") - np.datetime64(0, "us")) / np.timedelta64(
+            1, "D"
+        )
     if series.dtype == nw.Duration:
         return series.to_numpy().astype("m8[us]") / np.timedelta64(1, "D")
     return np.asarray(series.cast(nw.Float64).to_numpy(), np.float64)
