@@ -42,7 +42,8 @@ def test_many_blocks_and_more_than_255_votes_on_a_row(rng):
     gold = rng.integers(3, size=4001)
     matrix = make_votes(gold, [0.003] * 256, 0.7)
     matrix[0], matrix[-1, 0] = 1, 3
-    for form in (matrix, wsal.Votes.from_long(*np.nonzero(matrix >= 0), matrix[matrix >= 0])):
+    long = wsal.Votes.from_long(*np.nonzero(matrix >= 0), matrix[matrix >= 0], row_ids=range(4001))
+    for form in (matrix, long):
         summary = wsal.summarize(form, gold)
         assert summary.polarity == [sorted(set(column) - {-1}) for column in matrix.T.tolist()]
         for name, expected in by_definition(matrix, gold).items():

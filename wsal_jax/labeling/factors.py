@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from wsal_jax._host.alignment import column_names, read_frame
 from wsal_jax._host.mapped import release
 
 MAX_CLASSES = 10_000
@@ -55,6 +56,18 @@ def factorize(data: Any, place: Place, limit: float = MAX_CLASSES) -> Factor:
     return _hashed(array, place, limit)
 
 
+def factorize_frame(data: Any, limit: float = MAX_CLASSES) -> dict[str, Factor] | None:
+    """A factor for each column of a frame of votes, by its name. None if it is no frame."""
+    if hasattr(data, "iloc") and data.ndim == 2:
+        column_names(data.columns, "sources")
+    if (read := read_frame(data)) is None:
+        return None
+    return {
+        name: factorize(column.to_native(), lambda i, name=name: f"row {i}, source {name!r}", limit)
+        for name, column in zip(read[0].columns, read[0].iter_columns(), strict=True)
+    }
+
+
 def concatenate(parts: Sequence[Factor], place: Place) -> Factor:
     """One factor for the rows of several."""
     key_of: dict[Any, int] = {}
@@ -73,7 +86,10 @@ def as_array(data: Any) -> np.ndarray:
         return np.where(np.ma.getmaskarray(data), np.array(None), data.data)
     if isinstance(data, np.ndarray):
         return np.asarray(data) if isinstance(data, np.matrix) else data
-    array = np.asarray(data)
+    try:
+        array = np.asarray(data)
+    except ValueError:  # a cell holds a list, and `factorize` says which
+        return np.array(data, dtype=object)
     return np.array(data, dtype=object) if array.dtype.kind in "US" else array
 
 

@@ -10,7 +10,6 @@ from wsal_jax._host.alignment import (
     check_aligned,
     computed,
     match_columns,
-    read_frame,
     row_index,
 )
 from wsal_jax.labeling.coding import (
@@ -22,7 +21,7 @@ from wsal_jax.labeling.coding import (
     widen_classes,
 )
 from wsal_jax.labeling.entries import Entries
-from wsal_jax.labeling.factors import Factor, as_array, factorize, plain
+from wsal_jax.labeling.factors import Factor, as_array, factorize, factorize_frame, plain
 from wsal_jax.labeling.gold import read_gold
 from wsal_jax.labeling.votes import Votes, from_columns, source_names
 
@@ -118,8 +117,12 @@ def read_votes(
         return replace(votes, abstain=plain(abstain)) if is_free else votes
     if hasattr(data, "tocsr"):
         return _read_sparse(data, classes, abstain)
-    if hasattr(type(data), "columns"):
-        return _read_frame(data, classes, abstain)
+    data = computed(data)
+    if (frame := factorize_frame(data)) is not None:
+        _check_shape((0, len(frame)))
+        columns = list(frame.values())
+        coding = find_coding(columns, classes, abstain)
+        return from_columns(columns, list(frame), coding, row_index(data))
     return _read_matrix(data, classes, abstain, like)
 
 
@@ -217,23 +220,6 @@ def _read_matrix(data: Any, classes: Any, abstain: Any, like: Votes | None) -> V
     factor = factorize(matrix, _matrix_place(shown))
     coding = find_coding([factor], classes, abstain)
     return Votes(coding.classes, names, False, len(matrix), coding.abstain, coding.encode(factor))
-
-
-def _read_frame(data: Any, classes: Any, abstain: Any) -> Votes:
-    data = computed(data)
-    if row_index(data) is not None:
-        source_names(data.columns, data.shape[1])
-    read = read_frame(data)
-    if read is None:
-        return _read_matrix(data, classes, abstain, None)
-    frame = read[0]
-    _check_shape(frame.shape)
-    names = source_names(frame.columns, frame.shape[1])
-    columns = [
-        factorize(column.to_native(), lambda row, name=name: f"row {row}, source {name!r}")
-        for name, column in zip(names, frame.iter_columns(), strict=True)
-    ]
-    return from_columns(columns, names, find_coding(columns, classes, abstain), row_index(data))
 
 
 def _read_sparse(data: Any, classes: Any, abstain: Any) -> Votes:

@@ -1,6 +1,7 @@
 """The votes of several sources on the same rows, with their coding."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,9 +9,10 @@ import numpy as np
 
 from wsal_jax._host.alignment import brief, check_aligned, column_names, computed, row_index
 from wsal_jax._host.extras import require
+from wsal_jax.labeling.answers import Spellings, confident_entries, read_confidence
 from wsal_jax.labeling.coding import Coding, factorize_labels, find_coding, stated_coding
 from wsal_jax.labeling.entries import Entries, number_ids
-from wsal_jax.labeling.factors import Factor, factorize
+from wsal_jax.labeling.factors import Factor, as_array, factorize, factorize_frame
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -131,6 +133,45 @@ class Votes:
         mass = allowed * (size < allowed.shape[2]) / np.maximum(size, 1)
         return cls.from_soft(mass, classes=classes, sources=sources)
 
+    @classmethod
+    def from_answers(
+        cls,
+        frame: Any,
+        classes: Any,
+        confidence: Any = None,
+        aliases: Mapping[Any, Any] | None = None,
+        unknown: str = "error",
+    ) -> "Votes":
+        """Votes from free-form answers, such as those of language models.
+
+        An answer names a class or an alias whatever its case, its spacing and the punctuation at
+        its ends. An empty one abstains.
+
+        Args:
+            frame: a frame or array with a column of answers for each source, or one such column.
+            classes: the labels in order.
+            confidence: for each answer, the stated probability that it is right, or NaN. The other
+                classes share the rest. Columns named as sources are matched by name.
+            aliases: maps other spellings to a class, or to None to abstain.
+            unknown: "error" or "abstain", for an answer that names no class.
+        """
+        if unknown not in ("error", "abstain"):
+            raise ValueError(f"unknown must be 'error' or 'abstain', not {unknown!r}.")
+        frame, confidence, coding = computed(frame), computed(confidence), stated_coding(classes)
+        if len(coding.classes) < 2:
+            raise ValueError(f"answers need two classes or more to choose from, not {classes!r}.")
+        check_aligned(answers=frame, confidence=confidence)
+        columns, named = _answer_columns(frame)
+        spellings, names = Spellings(coding, aliases), tuple(columns)
+        codes = np.stack([spellings.encode(c, unknown == "abstain") for c in columns.values()], 1)
+        votes = cls(
+            coding.classes, names, named, len(codes), coding.abstain, index=row_index(frame)
+        )
+        if confidence is None:
+            return replace(votes, codes=codes)
+        stated = read_confidence(confidence, names, len(codes))
+        return replace(votes, entries=confident_entries(codes, stated, len(coding.classes)))
+
     def __len__(self) -> int:
         return self.n_rows
 
@@ -141,7 +182,13 @@ class Votes:
         )
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(self.to_dense(), dtype, copy=copy)
+        """`to_dense()`. As objects, as scikit-learn's splitters ask, soft votes are dicts."""
+        if dtype != np.dtype(object) or self.entries is None or self.entries.mass is None:
+            return np.array(self.to_dense(), dtype, copy=copy)
+        cells = np.fromiter(({} for _ in range(math.prod(self.shape))), object).reshape(self.shape)
+        for row, source, code, mass in zip(*(own.tolist() for own in self.entries), strict=True):
+            cells[row, source][code] = mass
+        return cells
 
     def __getitem__(self, rows: Any) -> "Votes":
         return self.take(rows[0] if isinstance(rows, tuple) and rows[1:] == (...,) else rows)
@@ -231,6 +278,21 @@ def from_columns(
     """Votes from one factor for each source."""
     codes = np.array([coding.encode(column) for column in columns]).T.copy()
     return Votes(coding.classes, tuple(names), True, len(codes), coding.abstain, codes, index=index)
+
+
+def _answer_columns(data: Any) -> tuple[dict[str, Factor], bool]:
+    """A factor for each source by name, and whether the user gave the names."""
+    if columns := factorize_frame(data, np.inf):
+        return columns, True
+    cells, name = as_array(data), getattr(data, "name", None)
+    cells = cells[:, None] if cells.ndim == 1 else cells
+    if cells.ndim != 2 or not cells.shape[1]:
+        raise ValueError(f"answers need a column for each source, not shape {cells.shape}.")
+    names = source_names([name] if name else None, cells.shape[1])
+    return {
+        own: factorize(column, lambda row, own=own: f"row {row}, source {own!r}", np.inf)
+        for own, column in zip(names, cells.T, strict=True)
+    }, bool(name)
 
 
 def _set_mask(sets: Any, classes: Any, sources: Any) -> tuple[np.ndarray, np.ndarray]:
