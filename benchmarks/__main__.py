@@ -1,6 +1,7 @@
 """The one command: `python -m benchmarks speed`, or a study such as `label_quality`."""
 
 import argparse
+import ast
 import dataclasses
 import json
 import os
@@ -11,15 +12,17 @@ from pathlib import Path
 from benchmarks import compare
 from benchmarks.measure import all_jobs, apart, measure
 
-STUDIES = {
-    "label_quality": "label models on real rules and crowds",
-    "labels_saved": "the joint loop against active learning alone",
-    "regression": "active regression against random picks and BayesianRidge",
-    "label_round": "one round of the command on the youtube table",
-    "scale": "fits from disk and picks from millions of rows",
-    "limits": "each main kernel against this machine's bandwidth and peak",
-}
 TOY_SCALE = 0.002
+
+
+def studies() -> dict[str, str]:
+    """Each module here with a `main(data, toy)`, and its summary. None is imported for this."""
+    found = {}
+    for path in sorted(Path(__file__).parent.glob("[!_]*.py")):
+        module = ast.parse(path.read_text("utf-8"))
+        if any(getattr(node, "name", None) == "main" for node in module.body):
+            found[path.stem] = (ast.get_docstring(module) or "").partition("\n")[0]
+    return found
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -27,7 +30,10 @@ def main(argv: list[str] | None = None) -> None:
     if options.command == "speed":
         _speed(options)
     else:
-        import_module(f"benchmarks.{options.command}").main(options.data, options.toy)
+        study = import_module(f"benchmarks.{options.command}")
+        if options.data is None and getattr(study, "NEEDS_DATA", True):
+            raise SystemExit(f"{options.command} reads data sets; name their folder with --data")
+        study.main(options.data, options.toy)
 
 
 def _speed(options: argparse.Namespace) -> None:
@@ -71,10 +77,12 @@ def _parser() -> argparse.ArgumentParser:
         "--against", nargs="*", help="the other contenders, such as snorkel, torch or pure (all)"
     )
     speed.add_argument("-o", "--output", type=Path, default=Path("benchmark-results"))
-    studies = {name: commands.add_parser(name, help=about) for name, about in STUDIES.items()}
-    for name, command in {"speed": speed, **studies}.items():
-        needs_data = name not in ("speed", "scale", "limits")
-        command.add_argument("--data", type=Path, required=needs_data, help="folder of data sets")
+    others = [
+        commands.add_parser(name, help=about.replace("%", "%%"))
+        for name, about in studies().items()
+    ]
+    for command in [speed, *others]:
+        command.add_argument("--data", type=Path, help="folder of data sets")
         command.add_argument("--toy", action="store_true", help="tiny sizes: check that it runs")
     return parser
 

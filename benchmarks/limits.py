@@ -18,6 +18,7 @@ from wsal_jax._core import jit
 from wsal_jax._host.execution import one_blas_thread
 from wsal_jax.datasets import make_votes
 
+NEEDS_DATA = False
 KEY = jax.random.key(0)
 
 

@@ -46,6 +46,13 @@ def _room_for_compiled_code():
         jax.clear_caches()
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _temporary_cache_folder(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("WSAL_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)

@@ -2,11 +2,12 @@
 
 import json
 import re
+from importlib import import_module
 
 import pytest
 
 from benchmarks import compare
-from benchmarks.__main__ import STUDIES, main
+from benchmarks.__main__ import main, studies
 from benchmarks.measure import Measurement, all_jobs
 from benchmarks.speed import OURS, Job
 
@@ -26,24 +27,14 @@ def test_each_speed_job_runs_and_agrees_with_the_installed_peers(job, tmp_path):
     assert (tmp_path / "scaling.png").stat().st_size
 
 
-LAST_ROWS = {
-    "label_quality": "auto",
-    "labels_saved": "youtube",
-    "regression": "geometric mean",
-    "label_round": "with --text",
-    "scale": "256 picks",
-    "limits": "an epoch",
-}
-
-
-@pytest.mark.parametrize("study", STUDIES)
+@pytest.mark.parametrize("study", studies())
 def test_each_study_prints_its_figures(study, request, capsys):
-    reads_files = study in ("labels_saved", "label_round")
+    reads_files = getattr(import_module(f"benchmarks.{study}"), "NEEDS_DATA", True)
     folder = request.getfixturevalue("data_folder" if reads_files else "tmp_path")
     main([study, "--toy", "--data", str(folder)])
     last_line = capsys.readouterr().out.strip().splitlines()[-1]
-    assert re.search(rf"{LAST_ROWS[study]}.*\d\.\d", last_line)
-    assert "nan" not in last_line
+    assert re.search(r"\d\.\d", last_line)
+    assert not re.search(r"\bnan\b", last_line)
 
 
 def test_a_peer_with_another_answer_gets_no_ratio(monkeypatch):

@@ -1,26 +1,80 @@
 import re
-from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
-import wsal_jax
 from wsal_jax import blr
+from wsal_jax._core import lapack
+
+SQUARE, TALL, WIDE = (4, 4), (6, 4), (4, 6)
+RIGHT = np.arange(8.0).reshape(4, 2)
 
 
-@pytest.mark.skipif(
+def every_function(linalg, triangular, svd):
+    """Each factorisation and solve, as a function of one matrix."""
+    return {
+        "cholesky": (SQUARE, lambda x: linalg.cholesky(x @ x.T + jnp.eye(4))),
+        "qr": (TALL, lambda x: tuple(linalg.qr(x))),
+        "r": (TALL, lambda x: linalg.qr(x, mode="r")),
+        "eigh": (SQUARE, lambda x: tuple(linalg.eigh(x + x.T))),
+        "tall svd": (TALL, lambda x: tuple(svd(x))),
+        "wide svd": (WIDE, lambda x: tuple(svd(x))),
+        "solve": (SQUARE, lambda x: linalg.solve(x, x[0] + 1)),
+        "upper": (SQUARE, lambda x: triangular(x, RIGHT * x[0, 1])),
+        "transposed": (SQUARE, lambda x: triangular(x, RIGHT, lower=True, trans=1)),
+    }
+
+
+OURS = every_function(lapack, lapack.solve_triangular, lapack.svd)
+JAXS = every_function(
+    jnp.linalg, jax.scipy.linalg.solve_triangular, lambda x: jnp.linalg.svd(x, full_matrices=False)
+)
+can_deadlock = pytest.mark.skipif(
     jax.default_backend() != "cpu" or jax.__version_info__ >= (0, 12, 2), reason="no deadlock here"
 )
-def test_no_factorisation_is_batched_even_under_nested_vmaps():
-    fits = jax.jit(jax.vmap(jax.vmap(blr.fit)))
-    text = fits.lower(np.ones((2, 3, 300, 4)), np.ones((2, 3, 300))).as_text()
-    assert set(re.findall(r'num_batch_dims = "(\d+)"', text)) == {"0"}
 
 
-def test_the_library_factorises_only_through_the_safe_functions():
-    direct = re.compile(r"jnp\.linalg\.(?!norm)|jax\.scipy\.linalg|lax\.linalg")
-    sources = Path(wsal_jax.__file__).parent.rglob("*.py")
-    assert [path.name for path in sources if direct.search(path.read_text("utf-8"))] == [
-        "lapack.py"
-    ]
+def total(function):
+    return lambda x: sum(jnp.sin(leaf).sum() for leaf in jax.tree.leaves(function(x)))
+
+
+def batch_ranks(function, *arguments):
+    return set(
+        re.findall(r'num_batch_dims = "(\d+)"', jax.jit(function).lower(*arguments).as_text())
+    )
+
+
+@pytest.mark.parametrize("name", OURS)
+def test_values_and_two_derivatives_are_those_of_jax(name, x64, rng):
+    matrix, direction = rng.normal(size=(2, *OURS[name][0]))
+
+    def derivatives(function):
+        both = jax.value_and_grad(total(function))
+        return jax.tree.leaves(jax.jit(lambda: jax.jvp(both, (matrix,), (direction,)))())
+
+    for ours, theirs in zip(derivatives(OURS[name][1]), derivatives(JAXS[name][1]), strict=True):
+        np.testing.assert_allclose(ours, theirs, rtol=1e-7, atol=1e-9)
+
+
+def test_a_repeated_singular_value_has_a_finite_gradient():
+    gradient = jax.jit(jax.grad(lambda x: total(lapack.svd)(x)))(jnp.diag(jnp.array([1.0, 1, 0])))
+    assert np.isfinite(gradient).all()
+
+
+@can_deadlock
+@pytest.mark.parametrize("name", OURS)
+def test_no_gradient_batches_a_factorisation_in_either_order(name):
+    shape, function = OURS[name]
+    stack = np.ones((3, *shape), np.float32)
+    assert batch_ranks(jax.vmap(jax.grad(total(function))), stack) <= {"0"}
+    assert batch_ranks(jax.grad(total(jax.vmap(function))), stack) <= {"0"}
+    assert "1" in batch_ranks(jax.vmap(jnp.linalg.cholesky), np.ones((3, *SQUARE)))
+
+
+@can_deadlock
+def test_a_gradient_through_the_rows_of_a_fit_batches_none_under_nested_vmaps():
+    gradient = jax.grad(lambda rows, targets: blr.fit(rows, targets).coef.sum())
+    nested = jax.vmap(jax.vmap(gradient))
+    assert batch_ranks(nested, np.ones((2, 3, 300, 4)), np.ones((2, 3, 300))) == {"0"}

@@ -13,8 +13,9 @@ import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from wsal_jax._core.loop import Status, iterate
+from wsal_jax._core.records import pytree, static
 from wsal_jax._core.select import choose, lane
-from wsal_jax._core.tracing import Scalar, jit, pytree, static
+from wsal_jax._core.tracing import Scalar, jit
 
 Params: TypeAlias = Any
 RowLoss: TypeAlias = Callable[[Params, Any], Float[Array, " rows"]]

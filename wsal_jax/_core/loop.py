@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from wsal_jax._core.tracing import Scalar, pytree
+from wsal_jax._core.records import pytree
+from wsal_jax._core.tracing import Scalar
 
 State = TypeVar("State")
 
