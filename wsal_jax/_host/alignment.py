@@ -39,7 +39,8 @@ def check_aligned(**inputs: Any) -> None:
 def row_index(data: Any) -> Any:
     """The index of a pandas or Dask object or of `Votes`, else None."""
     index = getattr(data, "index", None)
-    return index if hasattr(index, "is_monotonic_increasing") else None
+    is_index = isinstance(index, np.ndarray) or hasattr(index, "is_monotonic_increasing")
+    return index if is_index else None
 
 
 def computed(data: Any) -> Any:

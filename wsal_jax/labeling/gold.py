@@ -26,7 +26,7 @@ def read_gold(gold: Any, votes: Votes) -> Factor:
         labels = np.fromiter(gold.values(), object, len(gold))
         return _by_id(list(gold), factorize_labels(labels, _PLACE), votes)
     factor, index = factorize_labels(gold, _PLACE), row_index(gold)
-    if votes.row_ids is not None and index is not None and _holds_ids(index, votes):
+    if votes.is_long and index is not None and _holds_ids(index, votes):
         return _by_id(index.tolist(), factor, votes)
     check_aligned(votes=votes, gold=gold)
     if len(factor.index) != len(votes):

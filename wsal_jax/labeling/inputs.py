@@ -180,7 +180,7 @@ def _with_sources(votes: Votes, like: Votes) -> Votes:
     if not by_name:
         return result
     # A long table has no line for a source that is silent on its rows.
-    silent = set(like.sources) - set(votes.sources) if votes.row_ids is not None else set()
+    silent = set(like.sources) - set(votes.sources) if votes.is_long else set()
     order = match_columns([*votes.sources, *silent], like.sources, "sources")
     if votes.codes is not None:
         return replace(result, codes=votes.codes.take(order, axis=1))

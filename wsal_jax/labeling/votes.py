@@ -31,7 +31,7 @@ class Votes:
         codes: a (rows, sources) matrix in which -1 abstains and `c` votes `classes[c]`.
         entries: the votes as a list, for long, sparse, soft and set votes.
         row_ids: for a long table, the id of each row.
-        index: the pandas index of the frame that the votes came from, to check the order of rows.
+        index: the index labels of the pandas frame that the votes came from, to check row order.
         passed: for a long table, whether each source has a line on which it abstains.
     """
 
@@ -201,6 +201,11 @@ class Votes:
     @property
     def coding(self) -> Coding:
         return Coding(self.classes, self.abstain)
+
+    @property
+    def is_long(self) -> bool:
+        """Whether they came from a long table, where a source may not have seen a row."""
+        return self.row_ids is not None
 
     @property
     def abstaining(self) -> np.ndarray:
