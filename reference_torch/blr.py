@@ -79,3 +79,56 @@ def kernel_log_evidence(gram: Tensor, targets: Tensor) -> Tensor:
     errors = targets - ones @ precision @ targets / precision.sum()
     fit = (len(targets) - 1) * (errors @ precision @ errors).log()
     return -lower.diagonal().log().sum() - (precision.sum().log() + fit) / 2
+
+
+def process(
+    gram: Tensor, cross: Tensor, new_gram: Tensor, targets: Tensor, noise: Tensor
+) -> tuple[Tensor, Tensor]:
+    """A Gaussian process's mean and covariance at new rows, given each target's noise deviation."""
+    solved = torch.linalg.solve(gram + torch.diag(noise**2), cross)
+    return targets @ solved, new_gram - cross.T @ solved
+
+
+def leave_one_out(gram: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    """Each target's error and its variance, by a fit to the others. The noise's variance is 1."""
+    errors, variances = torch.empty_like(targets), torch.empty_like(targets)
+    for row in range(len(targets)):
+        rest = [other for other in range(len(targets)) if other != row]
+        blocks = gram[rest][:, rest], gram[rest][:, [row]], gram[[row]][:, [row]]
+        mean, cov = process(*blocks, targets[rest], torch.ones_like(targets[rest]))
+        errors[row], variances[row] = targets[row] - mean[0], cov[0, 0] + 1
+    return errors, variances
+
+
+def outliers(
+    gram: Tensor, targets: Tensor, threshold: float = 5, min_error: float = 1.5, share: float = 0.1
+) -> list[int]:
+    """Remove the worst row again and again; keep the removals up to the last that passes."""
+    left, removed, found = list(range(len(targets))), [], []
+
+    def squares(rows: list[int]) -> Tensor:
+        matrix = gram[rows][:, rows] + torch.diag(torch.ones_like(targets[rows]))
+        return targets[rows] @ torch.linalg.solve(matrix, targets[rows])
+
+    while len(removed) < share * len(targets):
+        before, (errors, variances) = (
+            squares(left),
+            leave_one_out(gram[left][:, left], targets[left]),
+        )
+        worst = int((errors**2 / variances).argmax())
+        removed.append(left.pop(worst))
+        is_surprising = len(left) * (before / squares(left)).log() > threshold**2
+        if is_surprising and errors[worst].abs() > min_error * targets[left].std(correction=0):
+            found = list(removed)
+    return found
+
+
+def without_wild_cells(features: Tensor, tail: float = 0.05, widths: float = 10) -> Tensor:
+    """Move each cell far outside its column's bulk to the nearest value that is not."""
+    columns, skipped = [], int(tail * len(features) + 1)
+    for column in features.T:
+        first, last = column.sort().values[[skipped, -1 - skipped]]
+        reach = widths * (last - first) if last > first else math.inf
+        ordinary = column[(column >= first - reach) & (column <= last + reach)]
+        columns.append(column.clamp(ordinary.min(), ordinary.max()))
+    return torch.stack(columns, dim=1)

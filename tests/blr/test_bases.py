@@ -8,7 +8,7 @@ from sklearn.preprocessing import PolynomialFeatures
 
 from reference_torch import blr as reference
 from wsal_jax import blr
-from wsal_jax.blr import covariance
+from wsal_jax.blr import covariance, tuning
 
 SCALES = np.array([0.7, 1.5])
 
@@ -34,7 +34,7 @@ def test_correlations_and_the_slope_of_the_evidence_match_torch(parity, rows, ki
     gram = jax.jit(covariance.Covariance.correlation)(curve, features, features)
     twin = reference.kernel(*map(parity.torch, (rows[0], rows[0], SCALES)), kind).requires_grad_()
     parity.close(gram, twin)
-    slope = jax.jit(covariance._evidence_slope)(gram, targets[:, None], parity.jax(np.ones(30)))
+    slope = jax.jit(tuning.evidence_gradient)(gram, targets[:, None], parity.jax(np.ones(30)))
     evidence = reference.kernel_log_evidence(twin, parity.torch(rows[1]))
     parity.close(slope, torch.autograd.grad(evidence, twin)[0])
 

@@ -39,6 +39,10 @@ def features(rng):
     return {"features": rng.normal(size=(ROWS, 2))}
 
 
+def inputs(rng):
+    return rng.normal(size=(ROWS, 1))
+
+
 def quadratic(rng):
     return blr.Model(blr.polynomial.Monomials(scaling(rng, 1), 1, 2), posterior(rng))
 
@@ -62,7 +66,7 @@ CASES = [
     Case(blr.predict, lambda rng: features(rng) | {"posterior": posterior(rng)}, grad="features"),
     Case(
         blr.sample,
-        lambda rng: {"key": jax.random.key(rng.integers(99)), "posterior": posterior(rng)},
+        lambda rng: {"key": jax.random.key(rng.integers(99)), "fitted": posterior(rng)},
         {"n_samples": 2},
     ),
     Case(blr.polynomial_features, features, {"degree": 2}, grad="features"),
@@ -78,7 +82,18 @@ CASES = [
         lambda rng: features(rng) | {"feature_map": blr.bases.Standardized(scaling(rng))},
         grad="feature_map",
     ),
-    Case(blr.fit_model, lambda rng: rows(rng) | {"prior": given(rng)}, grad="prior"),
+    Case(
+        blr.fit_model,
+        lambda rng: rows(rng) | {"prior": given(rng), "noise": rng.uniform(1, 2, ROWS)},
+        {"robust": blr.Robust(exact_steps=1, max_passes=2)},
+        grad="noise",
+    ),
+    Case(blr.fences, features, {"tail": 0.2}, grad="features"),
+    Case(
+        blr.covariance_between,
+        lambda rng: {"model": quadratic(rng)} | dict(first=inputs(rng), second=inputs(rng)),
+        grad="first",
+    ),
     Case(
         numeric_prior.numeric_targets,
         lambda rng: {"sources": sources(rng), "values": values(rng)},

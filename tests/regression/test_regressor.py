@@ -99,7 +99,7 @@ def test_constant_and_repeated_columns_and_a_constant_target(rows, basis):
     assert ((std >= 0) & (std < 0.01)).all()
     mean, std = BayesianRegressor(basis).fit(features, np.full(100, 1e9)).predict(features, True)
     np.testing.assert_array_equal(mean, 1e9)
-    assert ((std > 0) & (std < 0.01)).all()
+    assert ((std > 1) & (std < 10)).all()  # equal targets give no scale, so the prior's stands
 
 
 def test_the_intercepts_uncertainty_is_included(rows):

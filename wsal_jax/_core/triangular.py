@@ -1,5 +1,7 @@
 """Upper-triangular factors: `R` stands for the matrix `R.T @ R`, at half its condition number."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
@@ -16,6 +18,63 @@ def stacked_factor(*blocks: Float[Array, "_rows width"]) -> Factor:
     return lapack.qr(jnp.pad(rows, ((0, missing), (0, 0))), mode="r")
 
 
+def data_factor(*blocks: Float[Array, "_rows width"]) -> Factor:
+    """`stacked_factor` of rows that may have any rank, such as fewer rows than columns.
+
+    A singular triangular factor has no derivative. There the tangent is that of another root of
+    the same matrix, `Q.T @ rows`, which is right for whatever depends on `R.T @ R` alone.
+    """
+    return _data_factor(jnp.concatenate(blocks))
+
+
+@jax.custom_jvp
+def _data_factor(rows: Float[Array, "rows width"]) -> Factor:
+    return stacked_factor(rows)
+
+
+@_data_factor.defjvp
+def _data_factor_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Factor, Factor]:
+    (rows,), (change,) = primals, tangents
+    padding = (0, max(rows.shape[1] - len(rows), 0)), (0, 0)
+    orthogonal, factor = lapack.qr(jnp.pad(rows, padding))
+    root_change = jnp.matmul(orthogonal.T, jnp.pad(change, padding), precision="highest")
+    least_pivots = float(jnp.finfo(rows.dtype).eps) ** 0.4 * jnp.linalg.norm(factor, axis=0)
+    is_regular = jnp.all(jnp.abs(jnp.diag(factor)) > least_pivots)
+    regular = jnp.where(is_regular, factor, jnp.eye(len(factor), dtype=factor.dtype))
+    # The rotation that keeps a regular factor triangular.
+    lower = is_regular * jnp.tril(
+        jnp.matmul(root_change, inverse(regular), precision="highest"), -1
+    )
+    return factor, root_change - jnp.matmul(lower - lower.T, factor, precision="highest")
+
+
+@jax.custom_jvp
+def data_svd(rows: Float[Array, "rows width"]) -> tuple[Array, Array, Array]:
+    """The thin SVD of a tall matrix, with a derivative wherever its rank stays the same.
+
+    Singular values within rounding error of 0 are 0, and equal ones exchange no rotation.
+    """
+    left, singular, right = lapack.svd(rows, full_matrices=False)
+    # By the rank and not the width, which columns of zeros would change.
+    rounding = 8 * float(jnp.finfo(rows.dtype).eps) * singular[0]
+    rounding *= jnp.sqrt(jnp.any(rows != 0, axis=0).sum().astype(rows.dtype))
+    return left, jnp.where(singular > rounding, singular, 0), right
+
+
+@data_svd.defjvp
+def _data_svd_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[tuple, tuple]:
+    left, singular, right = data_svd(*primals)
+    product = partial(jnp.matmul, precision="highest")
+    moved = product(tangents[0], right.T)
+    inner = product(left.T, moved)
+    by_column, by_row = inner * singular[None], inner * singular[:, None]
+    gaps = _reciprocal(singular[None] ** 2 - singular[:, None] ** 2)
+    left_change = product(left, gaps * (by_column + by_column.T))
+    left_change += (moved - product(left, inner)) * _reciprocal(singular)[None]
+    right_change = product((gaps * (by_row + by_row.T)).T, right)
+    return (left, singular, right), (left_change, jnp.diag(inner) * (singular > 0), right_change)
+
+
 def tall_factor(rows: Float[Array, "rows width"]) -> Factor:
     """The factor of many rows from sums over them, which is fast and suits sharded rows.
 
@@ -24,7 +83,7 @@ def tall_factor(rows: Float[Array, "rows width"]) -> Factor:
     """
     width, eps = rows.shape[1], float(jnp.finfo(rows.dtype).eps)
     if len(rows) <= max(4 * width, 256):
-        return stacked_factor(rows)
+        return data_factor(rows)
     cosines, norms, is_zero = _normalised(rows.T @ rows)
 
     def refine(rough: Factor, _: None) -> tuple[Factor, None]:
@@ -55,6 +114,10 @@ def inverse(factor: Factor) -> Factor:
 def log_determinant(factor: Factor) -> Float[Array, ""]:
     """Of the factor itself: half that of the matrix it stands for."""
     return jnp.log(jnp.abs(jnp.diag(factor))).sum()
+
+
+def _reciprocal(values: Array) -> Array:
+    return jnp.where(values != 0, 1 / jnp.where(values != 0, values, 1), 0)
 
 
 def _normalised(products: Factor) -> tuple[Factor, Array, Array]:

@@ -5,8 +5,9 @@
 """
 
 from wsal_jax.blr.bases import Basis, Exact, FeatureMap, Identity, Linear
+from wsal_jax.blr.fitting import adapt, as_basis, fit_model
 from wsal_jax.blr.kernels import Kernel
-from wsal_jax.blr.model import Model, adapt, expand, fit_model, interval
+from wsal_jax.blr.model import Model, covariance_between, expand, interval, sample
 from wsal_jax.blr.polynomial import (
     Polynomial,
     format_polynomial,
@@ -14,14 +15,19 @@ from wsal_jax.blr.polynomial import (
     polynomial_features,
     polynomial_powers,
 )
-from wsal_jax.blr.posterior import Posterior, Prediction, fit, predict, sample, solve, update
+from wsal_jax.blr.posterior import Posterior, Prediction, fit, predict, solve, update
 from wsal_jax.blr.prior import Prior
-from wsal_jax.blr.summary import Moments, Scaling, Summary, merge, moments, standardizer, summarize
+from wsal_jax.blr.robust import Robust
+from wsal_jax.blr.scaling import Fences, Moments, Scaling, fences, moments, standardizer
+from wsal_jax.blr.summary import Summary, merge, summarize
+from wsal_jax.blr.tuning import Hyperprior
 
 __all__ = [
     "Basis",
     "Exact",
     "FeatureMap",
+    "Fences",
+    "Hyperprior",
     "Identity",
     "Kernel",
     "Linear",
@@ -31,10 +37,14 @@ __all__ = [
     "Posterior",
     "Prediction",
     "Prior",
+    "Robust",
     "Scaling",
     "Summary",
     "adapt",
+    "as_basis",
+    "covariance_between",
     "expand",
+    "fences",
     "fit",
     "fit_model",
     "format_polynomial",

@@ -3,11 +3,12 @@
 from typing import Protocol, cast, runtime_checkable
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from wsal_jax._core import Scalar, pytree
 from wsal_jax.blr.prior import Prior
-from wsal_jax.blr.summary import Features, Scaling, Targets, Weights
+from wsal_jax.blr.scaling import Scaling
+from wsal_jax.blr.summary import Features, Targets, Weights
 
 Expanded = Float[Array, "rows width"]
 
@@ -20,16 +21,35 @@ class FeatureMap(Protocol):
         """Whether the features suit one shared prior as they are, with a norm of about 1."""
 
     @property
+    def has_constant(self) -> bool:
+        """Whether a feature is the constant 1, which then takes the intercept's place."""
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the features leave nothing out."""
+
+    @property
     def n_tuned(self) -> Scalar | None:
         """How many of the map's settings were fitted to the targets, if any."""
 
     def __call__(self, features: Features) -> Expanded: ...
 
-    def leftover(self, expanded: Expanded) -> Float[Array, " rows"]:
-        """The prior variance at each row that a finite set of features leaves out."""
+    def residual_variance(self, expanded: Expanded) -> Float[Array, " rows"]:
+        """The prior variance at each row that the features leave out."""
 
-    def for_picks(self) -> tuple["FeatureMap", float]:
-        """The map by which to choose rows, and the least ratio of prior to noise variance."""
+    def residual_covariance(self, first: Features, second: Features) -> Float[Array, "_a _b"]:
+        """The prior covariance between rows that the features leave out."""
+
+    def residual_features(self, key: PRNGKeyArray, features: Features) -> Float[Array, "rows _"]:
+        """Random features whose products approximate `residual_covariance`."""
+
+    def prior_features(self, key: PRNGKeyArray, size: int, stretch: Scalar = 1.0) -> "FeatureMap":
+        """A map that is as good far from the labelled rows as near them, for choosing rows.
+
+        A kernel makes `size` Fourier features, at `stretch` times its length scales.
+        """
+
+    def for_picks(self) -> tuple["FeatureMap", float]: ...
 
 
 @runtime_checkable
@@ -53,8 +73,25 @@ class Exact:
     def n_tuned(self) -> Scalar | None:
         return None
 
-    def leftover(self, expanded: Expanded) -> Float[Array, " rows"]:
+    @property
+    def has_constant(self) -> bool:
+        return False
+
+    @property
+    def is_exact(self) -> bool:
+        return True
+
+    def residual_variance(self, expanded: Expanded) -> Float[Array, " rows"]:
         return jnp.zeros(len(expanded), expanded.dtype)
+
+    def residual_covariance(self, first: Features, second: Features) -> Float[Array, "_a _b"]:
+        return jnp.zeros((len(first), len(second)), first.dtype)
+
+    def residual_features(self, key: PRNGKeyArray, features: Features) -> Float[Array, "rows _"]:
+        return features[:, :0]
+
+    def prior_features(self, key: PRNGKeyArray, size: int, stretch: Scalar = 1.0) -> FeatureMap:
+        return cast(FeatureMap, self)
 
     def for_picks(self) -> tuple[FeatureMap, float]:
         return cast(FeatureMap, self), 0.0
@@ -79,7 +116,7 @@ class Standardized(Exact):
     scaling: Scaling
 
     def __call__(self, features: Features) -> Expanded:
-        gain = 1 / (self.scaling.scale * features.shape[1] ** 0.5)
+        gain = 1 / (self.scaling.scale * jnp.sqrt(self.scaling.n_inputs))
         return (features - self.scaling.center[None]) * gain[None]
 
 
@@ -100,4 +137,7 @@ def scaling_under(prior: Prior, scaling: Scaling) -> Scaling | None:
         return None
     if prior.intercept:
         return scaling
-    return Scaling(jnp.zeros_like(scaling.center), jnp.hypot(scaling.center, scaling.scale))
+    varies, has_level = scaling.inputs >= 0, scaling.center != 0
+    scale = jnp.hypot(scaling.center, scaling.scale * (varies | ~has_level))
+    inputs = jnp.where(varies | has_level, jnp.arange(len(scale), dtype=jnp.int32), -1)
+    return Scaling(jnp.zeros_like(scale), scale, inputs)

@@ -1,52 +1,52 @@
-"""A posterior together with the basis it was fitted on."""
+"""A posterior together with the features it was fitted on, and what can be asked of it."""
 
 from dataclasses import replace
 
+import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.special import stdtrit
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from wsal_jax._core import jit, pytree, row_weights
-from wsal_jax.blr.bases import Basis, Expanded, FeatureMap, Linear
+from wsal_jax._core import Status, jit, lane, pytree, static
+from wsal_jax.blr.bases import Expanded, FeatureMap
 from wsal_jax.blr.evidence import student_variance
-from wsal_jax.blr.posterior import Posterior, Prediction, predict, solve
-from wsal_jax.blr.prior import Prior
-from wsal_jax.blr.summary import (
-    Features,
-    Scaling,
-    Summary,
-    Targets,
-    Weights,
-    moments,
-    standardizer,
-    summarize,
-)
+from wsal_jax.blr.posterior import Posterior, Prediction, predict
+from wsal_jax.blr.summary import Features
 
 
 @pytree
 class Model:
-    """A map from rows to features, and the posterior of a linear model on those."""
+    """A map from rows to features, and the posterior of a linear model on those.
+
+    Attributes:
+        outliers: Which rows' targets a robust fit left out.
+        status: How a robust fit's search for them ended.
+        separate: Whether each output has a model of its own. Every leaf then has a leading axis
+            that lists the outputs.
+    """
 
     feature_map: FeatureMap
     posterior: Posterior
+    outliers: Bool[Array, "*outputs labelled"] | None = None
+    status: Status | None = None
+    separate: bool = static(default=False)
 
     def predict(self, features: Features) -> Prediction:
         """The predictive distribution at each row."""
-        return predict(self.posterior, features, self.feature_map)
+        if not self.separate:
+            return predict(self.posterior, features, self.feature_map)
+        found = jax.lax.map(lambda model: model.predict(features), self.unstacked())
+        return Prediction(found.mean.T, found.model_variance.T, found.variance.T, found.dof)
 
+    def unstacked(self) -> "Model":
+        """Separate models as a batch of one-output models, for `vmap` or `lax.map`."""
+        return replace(self, separate=False)
 
-@jit
-def adapt(
-    basis: Basis,
-    scaling: Scaling | None,
-    features: Features,
-    targets: Targets,
-    weights: Weights,
-    prior: Prior | None = None,
-) -> FeatureMap:
-    """The feature map of `basis` for these labelled rows. The default scaling is their own."""
-    scaling = standardizer(moments(features, weights)) if scaling is None else scaling
-    return basis.adapt(Prior() if prior is None else prior, scaling, features, targets, weights)
+    def output(self, index: int) -> "Model":
+        """One of the separate models."""
+        if not self.separate:
+            raise ValueError("only the separate models of several outputs can be taken apart.")
+        return lane(self.unstacked(), index)
 
 
 @jit
@@ -56,41 +56,50 @@ def expand(feature_map: FeatureMap, features: Features) -> Expanded:
 
 
 @jit
-def solve_model(feature_map: FeatureMap, summary: Summary, prior: Prior) -> Model:
-    """The model from a summary of the map's features.
-
-    A map tuned to the targets fits them better than it will fit new rows, so the inferred
-    variances are widened, much as in Akaike's final prediction error.
-    """
-    prior = replace(prior, standardize=prior.standardize and not feature_map.is_standardized)
-    posterior = solve(summary, prior)
-    if feature_map.n_tuned is None:
-        return Model(feature_map, posterior)
-    optimism = 1 + 4 * feature_map.n_tuned / (summary.count + 4)
-    names = ["prior_variance"] + ["level_variance", "noise_variance"] * (prior.noise is None)
-    widened = {name: optimism * getattr(posterior, name) for name in names}
-    return Model(
-        feature_map, replace(posterior, factor=optimism**0.5 * posterior.factor, **widened)
+def covariance_between(
+    model: Model, first: Float[Array, "first features"], second: Float[Array, "second features"]
+) -> Float[Array, "*outputs first second"]:
+    """The posterior covariance of the function at two sets of rows, without the noise."""
+    if model.separate:
+        return jax.lax.map(lambda one: covariance_between(one, first, second), model.unstacked())
+    posterior, feature_map = model.posterior, model.feature_map
+    a, b = (
+        (feature_map(rows) - posterior.center[None]) @ posterior.factor.mT
+        for rows in (first, second)
     )
+    rest = jnp.tensordot(
+        posterior.prior_variance, feature_map.residual_covariance(first, second), 0
+    )
+    return a @ b.mT + rest + posterior.level_variance[..., None, None]
 
 
-@jit
-def fit_model(
-    features: Features,
-    targets: Targets,
-    basis: Basis | None = None,
-    prior: Prior | None = None,
-    weights: Weights | None = None,
-    scaling: Scaling | None = None,
-) -> Model:
-    """Adapt a basis (by default the linear one) to these rows, and fit a posterior on it.
+@jit(static=("n_samples",))
+def sample(
+    key: PRNGKeyArray, fitted: Model | Posterior, n_samples: int, features: Features | None = None
+) -> Float[Array, "samples rows *outputs"] | tuple[Array, Array]:
+    """Draws from the posterior: Student-t, or normal with known noise.
 
-    With few labelled rows, pass the `scaling` of the whole pool, from `standardizer`.
+    Returns:
+        For a `Model` and rows of `features`, the function's values there, without the noise. One
+        key gives the same functions at any rows. Without rows, the coefficients, of shape
+        (samples, *outputs, features), and the intercepts.
     """
-    basis, prior = Linear() if basis is None else basis, Prior() if prior is None else prior
-    weights = row_weights(weights, len(features), jnp.result_type(features, 1.0))
-    feature_map = adapt(basis, scaling, features, targets, weights, prior)
-    return solve_model(feature_map, summarize(feature_map(features), targets, weights), prior)
+    if features is None:
+        posterior = fitted.posterior if isinstance(fitted, Model) else fitted
+        if posterior.is_partial:
+            raise ValueError(
+                "a kernel's coefficients hold only part of its uncertainty. Draw the function at "
+                "some rows instead: blr.sample(key, model, n_samples, features)."
+            )
+        coef, level, _ = _draw(key, posterior, n_samples)
+        return coef, level - jnp.sum(coef * jnp.broadcast_to(posterior.center, coef.shape), axis=-1)
+    if not isinstance(fitted, Model):
+        raise ValueError("to draw the function at some rows, pass the Model, not its Posterior.")
+    if not fitted.separate:
+        return _draw_function(key, fitted, n_samples, features)
+    each = jax.random.split(key, len(fitted.posterior.level)), fitted.unstacked()
+    draws = jax.lax.map(lambda one: _draw_function(*one, n_samples, features), each)
+    return jnp.moveaxis(draws, 0, -1)
 
 
 def interval(prediction: Prediction, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
@@ -98,9 +107,36 @@ def interval(prediction: Prediction, level: float = 0.95) -> tuple[np.ndarray, n
 
     JAX has no Student-t quantile, so this takes it from SciPy and runs outside `jit`.
     """
+    from scipy.special import stdtrit
+
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
     mean, dof = np.asarray(prediction.mean), np.asarray(prediction.dof)
     scale = np.sqrt(np.asarray(prediction.variance) / student_variance(dof))
-    reach = stdtrit(dof, (1 + level) / 2) * scale
-    return mean - reach, mean + reach
+    half_width = stdtrit(dof, (1 + level) / 2) * scale
+    return mean - half_width, mean + half_width
+
+
+def _draw(key: PRNGKeyArray, posterior: Posterior, n_samples: int) -> tuple[Array, Array, Array]:
+    """Coefficients, levels, and each draw's factor on the normal deviations, which gives the t."""
+    tail_key, coef_key, level_key = jax.random.split(key, 3)
+    shape, dtype = (n_samples, *posterior.level.shape), posterior.coef.dtype
+    is_normal = jnp.isinf(posterior.dof)[None]
+    dof = jnp.where(is_normal, 3, posterior.dof[None])
+    chi_squared = jax.random.chisquare(tail_key, dof, shape, dtype)
+    tail = jnp.where(is_normal, 1, jnp.sqrt(dof / chi_squared / student_variance(dof)))
+    normal = jax.random.normal(coef_key, (n_samples, *posterior.coef.shape), dtype)
+    spread = jnp.einsum("s...,s...i,...ij->s...j", tail, normal, posterior.factor)
+    shift = jax.random.normal(level_key, shape, dtype) * posterior.level_variance[None] ** 0.5
+    return posterior.coef[None] + spread, posterior.level[None] + tail * shift, tail
+
+
+def _draw_function(key: PRNGKeyArray, model: Model, n_samples: int, features: Features) -> Array:
+    posterior, (draw_key, wave_key, weight_key) = model.posterior, jax.random.split(key, 3)
+    coef, level, tail = _draw(draw_key, posterior, n_samples)
+    rest = model.feature_map.residual_features(wave_key, features)
+    normal = jax.random.normal(weight_key, (*tail.shape, rest.shape[1]), coef.dtype)
+    rest_coef = normal * (tail * posterior.prior_variance[None] ** 0.5)[..., None]
+    columns = jnp.hstack([model.feature_map(features) - posterior.center[None], rest])
+    values = jnp.einsum("rf,s...f->sr...", columns, jnp.concatenate([coef, rest_coef], axis=-1))
+    return values + level[:, None]

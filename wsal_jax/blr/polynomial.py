@@ -1,5 +1,6 @@
 """Polynomial features, computed on standardised inputs and reported in the user's units."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -10,26 +11,32 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
-from scipy.special import comb, factorial2
 
 from wsal_jax._core import jit, pytree, static
 from wsal_jax._core.triangular import stacked_factor
 from wsal_jax.blr.bases import Exact, Expanded, FeatureMap, scaling_under
 from wsal_jax.blr.model import Model
 from wsal_jax.blr.prior import Prior
-from wsal_jax.blr.summary import Features, Scaling, Summary, Targets, Weights
+from wsal_jax.blr.scaling import Scaling
+from wsal_jax.blr.summary import Features, Summary, Targets, Weights
 
 
 @pytree
 class Polynomial:
-    """The basis of all products of up to `degree` features."""
+    """The basis of all products of up to `degree` features.
+
+    A prior may have an entry for each product, or one more in front for the constant term.
+    """
 
     degree: int = static(default=2)
 
     def adapt(
         self, prior: Prior, scaling: Scaling, features: Features, targets: Targets, weights: Weights
     ) -> FeatureMap:
-        return Monomials(scaling_under(prior, scaling), features.shape[1], self.degree)
+        n_inputs = features.shape[1]
+        sizes = [np.shape(part)[:1] for part in (prior.mean, prior.cov)]
+        has_constant = (math.comb(n_inputs + self.degree, self.degree),) in sizes
+        return Monomials(scaling_under(prior, scaling), n_inputs, self.degree, has_constant)
 
 
 @pytree
@@ -39,6 +46,11 @@ class Monomials(Exact):
     scaling: Scaling | None
     n_inputs: int = static()
     degree: int = static()
+    constant: bool = static(default=False)
+
+    @property
+    def has_constant(self) -> bool:
+        return self.constant
 
     @property
     def is_standardized(self) -> bool:
@@ -46,7 +58,8 @@ class Monomials(Exact):
 
     def __call__(self, features: Features) -> Expanded:
         if self.scaling is None:
-            return polynomial_features(features, self.degree)
+            terms = polynomial_features(features, self.degree)
+            return jnp.pad(terms, ((0, 0), (int(self.constant), 0)), constant_values=1)
         terms = polynomial_features(self.scaling(features), self.degree)
         return terms / _sizes(features.shape[1], self.degree).astype(terms.dtype)[None]
 
@@ -71,7 +84,11 @@ def polynomial_coefficients(
     model: Model,
 ) -> tuple[Float[Array, "*outputs width"], Float[Array, "*outputs"], Array]:
     """The coefficients of the raw monomials, the intercept, and the coefficients' covariance."""
+    if model.separate:
+        return jax.vmap(polynomial_coefficients)(model.unstacked())
     posterior, monomials = model.posterior, cast(Monomials, model.feature_map)
+    if monomials.constant:
+        return posterior.coef[..., 1:], posterior.coef[..., 0], posterior.covariance[..., 1:, 1:]
     if monomials.scaling is None:
         return posterior.coef, posterior.intercept, posterior.covariance
     center, scale = monomials.scaling.center, monomials.scaling.scale
@@ -128,7 +145,8 @@ def _factors(n_features: int, degree: int) -> np.ndarray:
 
 def _sizes(n_features: int, degree: int) -> np.ndarray:
     powers = polynomial_powers(n_features, degree)
-    mean_squares = factorial2(np.maximum(2 * powers - 1, 0)).astype(float).prod(axis=1)
+    even_moments = np.cumprod([1.0, *range(1, 2 * degree, 2)])  # of a standard normal
+    mean_squares = even_moments[powers].prod(axis=1)
     return np.sqrt(len(powers) * mean_squares)
 
 
@@ -136,7 +154,7 @@ def _substitution(slope: Array, shift: Array, degree: int) -> Float[Array, "widt
     """Each monomial of `slope * x + shift` as a sum over 1 and the monomials of `x`."""
     powers = np.pad(polynomial_powers(len(slope), degree), ((1, 0), (0, 0)))
     orders = np.arange(degree + 1)
-    binomials = comb(orders[:, None], orders[None]).astype(slope.dtype)
+    binomials = np.array([[math.comb(n, k) for k in orders] for n in orders], slope.dtype)
 
     def multiply(change: Array, feature: tuple) -> tuple[Array, None]:
         slopes, shifts = (jnp.stack([base**n for n in range(degree + 1)]) for base in feature[:2])

@@ -1,17 +1,18 @@
 """Fit, update and query the posterior of a linear model."""
 
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float
 
-from wsal_jax._core import jit, pytree
-from wsal_jax._core.triangular import stacked_factor
+from wsal_jax._core import jit, pytree, static
+from wsal_jax._core.triangular import data_factor
 from wsal_jax.blr import evidence
 from wsal_jax.blr.bases import FeatureMap, Identity
 from wsal_jax.blr.prior import Prior, precision_root
+from wsal_jax.blr.scaling import Moments, standardizer
 from wsal_jax.blr.summary import (
     Features,
     Summary,
@@ -20,7 +21,6 @@ from wsal_jax.blr.summary import (
     merge,
     safe_sqrt,
     summarize,
-    usable_scale,
 )
 
 PerOutput = Float[Array, "*outputs"]
@@ -40,6 +40,7 @@ class Posterior:
         dof: Degrees of freedom of the Student-t predictions; infinite with known noise.
         log_evidence: The log density of the targets. A flat prior counts as a density of 1 for the
             intercept, and Jeffreys' as 1 / variance for the noise.
+        is_partial: Whether the features leave out part of the function, as Nystrom's do.
     """
 
     coef: Float[Array, "*outputs features"]
@@ -54,6 +55,7 @@ class Posterior:
     log_evidence: PerOutput
     summary: Summary
     prior: Prior
+    is_partial: bool = static(default=False)
 
     @property
     def intercept(self) -> PerOutput:
@@ -102,13 +104,13 @@ def solve(summary: Summary, prior: Prior | None = None) -> Posterior:
     if prior.intercept:
         factor, mean = summary.factor, summary.mean
     else:
-        factor = stacked_factor(summary.factor, safe_sqrt(summary.count) * summary.mean[None])
+        factor = data_factor(summary.factor, safe_sqrt(summary.count) * summary.mean[None])
         mean = jnp.zeros_like(summary.mean)
     prior_mean = jnp.broadcast_to(
         jnp.asarray(0 if prior.mean is None else prior.mean, dtype), (width,)
     )
     shifted = factor[:, width:] - (factor[:, :width] @ prior_mean)[:, None]
-    solve_output = partial(_solve_output, factor[:width, :width], summary, prior)
+    solve_output = partial(_solve_output, factor[:, :width], summary, prior)
     # Outputs share one decomposition under vmap; a map lets each stop its own iteration early.
     if prior.cov is None:
         solutions = jax.vmap(solve_output)(shifted.T)
@@ -144,7 +146,7 @@ def predict(
     expanded = feature_map(features)
     centered = expanded - posterior.center[None]
     variance = jnp.sum((centered @ posterior.factor.mT) ** 2, axis=-1).T
-    variance += jnp.tensordot(feature_map.leftover(expanded), posterior.prior_variance, 0)
+    variance += jnp.tensordot(feature_map.residual_variance(expanded), posterior.prior_variance, 0)
     variance += posterior.level_variance[None]
     return Prediction(
         mean=centered @ posterior.coef.T + posterior.level[None],
@@ -154,29 +156,8 @@ def predict(
     )
 
 
-@jit(static=("n_samples",))
-def sample(
-    key: PRNGKeyArray, posterior: Posterior, n_samples: int
-) -> tuple[Float[Array, "samples *outputs features"], Float[Array, "samples *outputs"]]:
-    """Draws of the coefficients and of the intercept: Student-t, or normal with known noise."""
-    tail_key, coef_key, level_key = jax.random.split(key, 3)
-    shape, dtype = (n_samples, *posterior.level.shape), posterior.coef.dtype
-    is_normal = jnp.isinf(posterior.dof)[None]
-    dof = jnp.where(is_normal, 3, posterior.dof[None])
-    chi_squared = jax.random.chisquare(tail_key, dof, shape, dtype)
-    tail = jnp.where(is_normal, 1, jnp.sqrt(dof / chi_squared / evidence.student_variance(dof)))
-    normal = jax.random.normal(coef_key, (n_samples, *posterior.coef.shape), dtype)
-    coef = posterior.coef[None] + jnp.einsum(
-        "s...,s...i,...ij->s...j", tail, normal, posterior.factor
-    )
-    shift = (
-        tail * jax.random.normal(level_key, shape, dtype) * posterior.level_variance[None] ** 0.5
-    )
-    return coef, posterior.level[None] + shift - coef @ posterior.center
-
-
 def penalty(
-    posterior: Posterior, width: int, least_ratio: float, dtype: Any
+    posterior: Posterior, width: int, least_ratio: float, dtype: DTypeLike
 ) -> Float[Array, "width width"]:
     """A root of the prior's precision, in units of the noise's, at the typical inferred scales."""
     prior, summary = posterior.prior, posterior.summary
@@ -196,19 +177,18 @@ def _scale(summary: Summary, prior: Prior) -> Array:
         return jnp.ones((), summary.mean.dtype)
     mean, squares = summary.mean[:width], jnp.sum(summary.factor[:, :width] ** 2, axis=0)
     squares += (not prior.intercept) * summary.count * mean**2
-    return usable_scale(squares, summary.count, mean) * width**0.5
+    scaling = standardizer(Moments(summary.count, mean, squares))
+    return scaling.scale * jnp.sqrt(scaling.n_inputs)
 
 
 def _solve_output(
-    design: Array, summary: Summary, prior: Prior, column: Array
+    design: Array, summary: Summary, prior: Prior, target: Array
 ) -> evidence.Solution:
-    width = summary.n_features
+    width, are_alike = summary.n_features, target @ target == 0
     count = jnp.maximum(summary.count - prior.intercept, 0)
-    # While the targets are all alike, each further one halves the spread that is assumed.
-    assumed = prior.unit**2 * jnp.maximum(0.25**count, jnp.finfo(design.dtype).eps)
-    spread = jnp.where(column @ column > 0, 0, assumed)
-    residual = column[width:] @ column[width:]
-    problem = evidence.Problem(design, column[:width], residual, count, spread)
+    if prior.noise is None:  # Targets that are all alike say nothing of their scale.
+        count = jnp.where(are_alike, 0, count)
+    problem = evidence.Problem(design, target, count, jnp.where(are_alike, prior.unit**2, 0))
     if prior.cov is None:
         scale = jnp.broadcast_to(_scale(summary, prior), (width,))
         return evidence.averaged_over_scales(problem, scale, prior.noise)

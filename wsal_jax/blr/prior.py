@@ -1,8 +1,7 @@
 """What is assumed before any row is seen."""
 
-from typing import Any
-
 import jax.numpy as jnp
+from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from wsal_jax._core import Scalar, lapack, pytree, static
@@ -31,7 +30,7 @@ class Prior:
     standardize: bool = static(default=True)
 
 
-def precision_root(cov: Scalar, width: int, dtype: Any) -> Float[Array, "width width"]:
+def precision_root(cov: Scalar, width: int, dtype: DTypeLike) -> Float[Array, "width width"]:
     """A triangular `P` whose `P.T @ P` is the inverse of the covariance."""
     cov = jnp.asarray(cov, dtype)
     if cov.shape not in ((), (width,), (width, width)):

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from wsal_jax._core import jit, pytree, row_weights, static
-from wsal_jax._core.triangular import products_factor, stacked_factor, tall_factor
+from wsal_jax._core.triangular import data_factor, products_factor, tall_factor
 
 Features = Float[Array, "rows features"]
 Targets = Float[Array, "rows *outputs"]
@@ -28,26 +28,6 @@ class Summary:
     output_shape: tuple[int, ...] = static()
 
 
-@pytree
-class Moments:
-    """The total weight of some rows, their means, and their squared deviations from those."""
-
-    count: Float[Array, ""]
-    mean: Float[Array, " features"]
-    squares: Float[Array, " features"]
-
-
-@pytree
-class Scaling:
-    """What to subtract from each feature, and what to divide it by."""
-
-    center: Float[Array, " features"]
-    scale: Float[Array, " features"]
-
-    def __call__(self, features: Features) -> Features:
-        return (features - self.center[None]) / self.scale[None]
-
-
 @jit
 def summarize(features: Features, targets: Targets, weights: Weights | None = None) -> Summary:
     """Summarise rows. A weight counts as that many copies of its row, so 0 marks padding."""
@@ -59,7 +39,7 @@ def summarize(features: Features, targets: Targets, weights: Weights | None = No
     rows = jnp.column_stack([features, targets])
     rows = rows.astype(jnp.result_type(rows, 1.0))
     weights = row_weights(weights, len(rows), rows.dtype)
-    mean, deviations = _centered(rows, weights)
+    mean, deviations = centered(rows, weights)
     factor = tall_factor(deviations)
     return Summary(weights.sum(), mean, factor, features.shape[1], targets.shape[1:])
 
@@ -91,37 +71,8 @@ def merge(first: Summary, second: Summary) -> Summary:
     share = second.count / jnp.where(count > 0, count, 1)
     step = second.mean - first.mean
     between = safe_sqrt(first.count * share) * step[None]
-    factor = stacked_factor(first.factor, second.factor, between)
+    factor = data_factor(first.factor, second.factor, between)
     return replace(first, count=count, mean=first.mean + share * step, factor=factor)
-
-
-@jit
-def moments(
-    features: Features, weights: Weights | None = None, earlier: Moments | None = None
-) -> Moments:
-    """The moments of these rows, together with any `earlier` ones."""
-    weights = row_weights(weights, len(features), jnp.result_type(features, 1.0))
-    mean, deviations = _centered(features, weights)
-    count, squares = weights.sum(), jnp.sum(deviations**2, axis=0)
-    if earlier is None:
-        return Moments(count, mean, squares)
-    total, step = earlier.count + count, mean - earlier.mean
-    share = count / jnp.where(total > 0, total, 1)
-    squares += earlier.squares + earlier.count * share * step**2
-    return Moments(total, earlier.mean + share * step, squares)
-
-
-@jit
-def standardizer(moments: Moments) -> Scaling:
-    """Each feature's mean and standard deviation, or a scale of 1 if it is constant."""
-    return Scaling(moments.mean, usable_scale(moments.squares, moments.count, moments.mean))
-
-
-def usable_scale(squares: Array, count: Array, mean: Array) -> Array:
-    """The root mean square, or 1 where it is no more than the rounding error of the mean."""
-    variance = squares / jnp.where(count > 0, count, 1)
-    varies = variance > (2 * jnp.finfo(variance.dtype).eps * mean) ** 2
-    return jnp.sqrt(jnp.where(varies, variance, 1))
 
 
 def safe_sqrt(value: Array) -> Array:
@@ -129,7 +80,7 @@ def safe_sqrt(value: Array) -> Array:
     return jnp.where(value > 0, jnp.sqrt(jnp.where(value > 0, value, 1)), 0)
 
 
-def _centered(rows: Array, weights: Weights) -> tuple[Array, Array]:
+def centered(rows: Array, weights: Weights) -> tuple[Array, Array]:
     """The mean, and the weighted deviations from it, which for a constant are exactly 0."""
     if len(rows) == 0:
         return jnp.zeros(rows.shape[1], rows.dtype), rows

@@ -13,7 +13,7 @@ from wsal_jax._core import jit
 from wsal_jax._host.execution import host_call, in_threads, one_blas_thread
 from wsal_jax._host.padding import bucket, pad_rows, stack_rows
 from wsal_jax._host.progress import progress
-from wsal_jax.blr.model import solve_model
+from wsal_jax.blr.fitting import solve_model
 from wsal_jax.blr.summary import cross_products, summary_of_products
 
 CHUNK_ENTRIES = 1 << 18
@@ -59,7 +59,7 @@ def fit_rows(
         return in_float64(blr.fit_model)(*sample[:2], basis, prior, sample.weights, scaling)
     scaling = scaling or scaling_of(moments_of(rows.features, rows.weights))
     feature_map = in_float64(blr.adapt)(basis, scaling, *sample, prior)
-    return in_float64(solve_model)(feature_map, summary_of(rows, feature_map), prior)
+    return in_float64(solve_model)(basis, feature_map, summary_of(rows, feature_map), prior)
 
 
 def moments_of(

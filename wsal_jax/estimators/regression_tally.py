@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from wsal_jax import blr
-from wsal_jax.blr.model import solve_model
+from wsal_jax.blr.fitting import solve_model
 from wsal_jax.blr.polynomial import rescale
 from wsal_jax.estimators.regression_chunks import (
     MOST_LANDMARKS,
@@ -67,9 +67,11 @@ class Tally:
         assert self.feature_map is not None
         assert self.summary is not None
         if self.summary.n_features < WIDE:
-            return in_float64(solve_model)(self.feature_map, self.summary, self.prior)
+            return in_float64(solve_model)(self.basis, self.feature_map, self.summary, self.prior)
         with jax.enable_x64(True):  # and all threads, which a wide model's SVD can use
-            return jax.device_get(solve_model(self.feature_map, self.summary, self.prior))
+            return jax.device_get(
+                solve_model(self.basis, self.feature_map, self.summary, self.prior)
+            )
 
     def _adapted_to(self, rows: LabelledRows) -> "Tally":
         """Standardise by all rows so far. Only a polynomial gets here twice."""

@@ -1,0 +1,137 @@
+"""The centre and scale of each column, and the limits past which a cell is taken for a mistake."""
+
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from wsal_jax._core import Scalar, jit, pytree, row_weights
+from wsal_jax.blr.subsampling import sample_rows
+from wsal_jax.blr.summary import Features, Weights, centered
+
+PerFeature = Float[Array, " features"]
+Groups = Int[Array, " features"]
+
+
+@pytree
+class Moments:
+    """The total weight of some rows, their means, and their squared deviations from those."""
+
+    count: Float[Array, ""]
+    mean: PerFeature
+    squares: PerFeature
+
+
+@pytree
+class Scaling:
+    """What to subtract from each column, and what to divide it by.
+
+    Attributes:
+        groups: The input that each column belongs to, from 0 up, or -1 for a constant column.
+            With None each column is an input.
+    """
+
+    center: PerFeature
+    scale: PerFeature
+    groups: Groups | None = None
+
+    def __call__(self, features: Features) -> Features:
+        return (features - self.center[None]) / self.scale[None]
+
+    @property
+    def inputs(self) -> Groups:
+        return jnp.arange(len(self.scale)) if self.groups is None else self.groups
+
+    @property
+    def n_inputs(self) -> Float[Array, ""]:
+        """How many inputs vary, and at least 1. A category counts once."""
+        is_used = jnp.zeros_like(self.scale).at[self.inputs].max(self.inputs >= 0)
+        return jnp.maximum(is_used.sum(), 1)
+
+
+@pytree
+class Fences:
+    """A cell outside `low` to `high` is wild. The other cells span `smallest` to `largest`."""
+
+    low: PerFeature
+    high: PerFeature
+    smallest: PerFeature
+    largest: PerFeature
+
+    def __call__(self, features: Features) -> Features:
+        """The rows, with each wild cell moved to the nearest ordinary value of its column."""
+        nearest = jnp.clip(features, self.smallest[None], self.largest[None])
+        return jnp.where(self.is_wild(features), nearest, features)
+
+    def is_wild(self, features: Features) -> Bool[Array, "rows features"]:
+        return (features < self.low[None]) | (features > self.high[None])
+
+
+@jit
+def moments(
+    features: Features, weights: Weights | None = None, earlier: Moments | None = None
+) -> Moments:
+    """The moments of these rows, together with any `earlier` ones."""
+    weights = row_weights(weights, len(features), jnp.result_type(features, 1.0))
+    mean, deviations = centered(features, weights)
+    count, squares = weights.sum(), jnp.sum(deviations**2, axis=0)
+    if earlier is None:
+        return Moments(count, mean, squares)
+    total, step = earlier.count + count, mean - earlier.mean
+    share = count / jnp.where(total > 0, total, 1)
+    squares += earlier.squares + earlier.count * share * step**2
+    return Moments(total, earlier.mean + share * step, squares)
+
+
+@jit
+def standardizer(
+    moments: Moments,
+    groups: Groups | None = None,
+    categorical: Bool[Array, " features"] | None = None,
+) -> Scaling:
+    """Each column's mean and standard deviation, or a scale of 1 if it is constant.
+
+    Args:
+        moments: Of the rows.
+        groups: The input that each column comes from, as a number below that of the columns. A
+            kernel gives the columns of an input one length scale.
+        categorical: Which columns are one-hot. Those of an input share one scale, so that all its
+            levels are equally far apart and their variances add up to 1.
+    """
+    variance = moments.squares / jnp.where(moments.count > 0, moments.count, 1)
+    varies = variance > (2 * jnp.finfo(variance.dtype).eps * moments.mean) ** 2
+    groups = jnp.arange(len(variance), dtype=jnp.int32) if groups is None else groups
+    if categorical is not None:
+        totals = jnp.zeros_like(variance).at[groups].add(variance * categorical)
+        variance = jnp.where(categorical, totals[groups], variance)
+        varies = jnp.where(categorical, variance > 0, varies)
+    scale = jnp.sqrt(jnp.where(varies, variance, 1))
+    return Scaling(moments.mean, scale, jnp.where(varies, groups, -1))
+
+
+@jit(static=("max_rows",))
+def fences(
+    features: Features,
+    weights: Weights | None = None,
+    tail: Scalar = 0.05,
+    widths: Scalar = 10.0,
+    max_rows: int = 2048,
+) -> Fences:
+    """Tukey's fences, set so far out that they catch sentinels and spare a long tail.
+
+    A column's bulk lies between its quantiles `tail` and `1 - tail`, among at most `max_rows` rows
+    that have weight. A cell is wild if it is more than `widths` times the bulk's width outside the
+    bulk. A column whose bulk is one value has no wild cells, and nor do fewer than `1 / tail` rows.
+    """
+    features = features.astype(jnp.result_type(features, 1.0))
+    is_used = row_weights(weights, len(features), features.dtype) > 0
+    positions, is_drawn = sample_rows(is_used, max_rows)
+    ordered = jnp.sort(jnp.where(is_drawn[:, None], features[positions], jnp.inf), axis=0)
+    n_drawn = is_drawn.sum()
+    # One more than the quantile's own rank, so that a small pool may hold two wild cells.
+    skipped = jnp.where(tail * n_drawn >= 1, tail * n_drawn + 1, 0).astype(n_drawn.dtype)
+    first, last = ordered[skipped], ordered[n_drawn - 1 - skipped]
+    has_fence = (last > first) & (skipped > 0)
+    low = jnp.where(has_fence, first - widths * (last - first), -jnp.inf)
+    high = jnp.where(has_fence, last + widths * (last - first), jnp.inf)
+    is_ordinary = is_used[:, None] & (features >= low[None]) & (features <= high[None])
+    smallest = jnp.min(features, axis=0, where=is_ordinary, initial=jnp.inf)
+    return Fences(low, high, smallest, jnp.max(features, 0, where=is_ordinary, initial=-jnp.inf))
