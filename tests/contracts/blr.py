@@ -91,7 +91,7 @@ CASES = [
     Case(blr.fences, features, {"tail": 0.2}, grad="features"),
     Case(
         blr.covariance_between,
-        lambda rng: {"model": quadratic(rng)} | dict(first=inputs(rng), second=inputs(rng)),
+        lambda rng: {"model": quadratic(rng), "first": inputs(rng), "second": inputs(rng)},
         grad="first",
     ),
     Case(

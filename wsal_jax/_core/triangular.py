@@ -52,12 +52,12 @@ def _data_factor_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Fac
 def data_svd(rows: Float[Array, "rows width"]) -> tuple[Array, Array, Array]:
     """The thin SVD of a tall matrix, with a derivative wherever its rank stays the same.
 
-    Singular values within rounding error of 0 are 0, and equal ones exchange no rotation.
+    Singular values within rounding error of 0 are 0, also in the derivative, where `lapack.svd`
+    would divide by them.
     """
-    left, singular, right = lapack.svd(rows, full_matrices=False)
-    # By the rank and not the width, which columns of zeros would change.
+    left, singular, right = lapack.svd(rows)
     rounding = 8 * float(jnp.finfo(rows.dtype).eps) * singular[0]
-    rounding *= jnp.sqrt(jnp.any(rows != 0, axis=0).sum().astype(rows.dtype))
+    rounding *= jnp.sqrt(jnp.any(rows != 0, axis=0).sum().astype(rows.dtype))  # not padding
     return left, jnp.where(singular > rounding, singular, 0), right
 
 
