@@ -32,7 +32,7 @@ def shuffled_epochs(
 
 def descend(
     row_loss: Callable[..., Tensor],
-    params: Sequence[Tensor],
+    params: Iterable[Tensor],
     make_optimizer: Callable[[list[Tensor]], torch.optim.Optimizer],
     rows: Rows,
     epochs: Iterable[Sequence[Tensor]],
@@ -42,8 +42,8 @@ def descend(
     patience: int = 10,
     min_delta: float = 1e-5,
 ) -> Training:
-    """Lower the weighted mean of `row_loss(params, *data)` over the given minibatches."""
-    params = [param.clone().requires_grad_() for param in params]
+    """Lower the weighted mean of `row_loss(params, *data)` over the minibatches, on a copy."""
+    params = [param.detach().clone().requires_grad_() for param in params]
     optimizer = make_optimizer(params)
     data, shares = rows[0], rows[1] / rows[1].sum()
 

@@ -56,6 +56,7 @@ def logits(rng):
 CASES = [
     Case(end_models.class_logits, lambda rng: {"outputs": rng.normal(size=12)}, grad="outputs"),
     Case(end_models.soft_label_loss, lambda rng: logits(rng) | soft_labels(rng), grad="logits"),
+    Case(end_models.row_losses, lambda rng: logits(rng) | {"soft_labels": rng.random((12, 3))}),
     Case(end_models.init_mlp, lambda rng: {"key": key(rng)}, {"n_features": 2, "n_classes": 3}),
     Case(end_models.forward, network, grad="params"),
     Case(end_models.predict_proba, network, grad="params"),

@@ -13,9 +13,10 @@ from scipy import special
 from sklearn.linear_model import LogisticRegression
 
 from reference_torch import descent as reference_descent
+from reference_torch import end_models as reference
 from reference_torch.end_models import network_losses
 from wsal_jax import end_models
-from wsal_jax._core.descent import deal, redeal
+from wsal_jax._core.descent import reshuffle, shuffle
 from wsal_jax.end_models import Plan, init_linear, init_mlp, train
 
 KEY = jax.random.key(0)
@@ -30,9 +31,9 @@ def rows():
     return features, special.softmax(features @ [[2, 0, -1], [0, 1, -1]], axis=1)
 
 
-def test_every_row_comes_once_an_epoch_in_new_company():
-    dealt = deal(KEY, 100, 16)
-    first, second = (np.asarray(redeal(KEY, epoch, dealt)) for epoch in (0, 1))
+def test_every_row_comes_once_an_epoch_in_a_new_minibatch():
+    shuffled = shuffle(KEY, 100, 16)
+    first, second = (np.asarray(reshuffle(KEY, epoch, shuffled)) for epoch in (0, 1))
     assert sorted(first.flat) == sorted(second.flat) == list(range(112))
     assert not {frozenset(batch) for batch in first} & {frozenset(batch) for batch in second}
 
@@ -102,10 +103,53 @@ def test_a_users_own_model_learns_the_soft_labels(rows, build):
     assert np.abs(learned - rows[1]).mean() < 0.02
 
 
+def test_flags_a_schedule_and_a_name_give_the_ready_made_optimizers_run(rows):
+    schedule, params = optax.linear_schedule(0.3, 0.0, 20), init_linear(KEY, 2, 3)
+    plan = Plan("sgd", schedule, {"momentum": 0.9, "nesterov": True}, epochs=3)
+    assert dataclasses.replace(plan, epochs=1).options == {"momentum": 0.9, "nesterov": True}
+    assert 0.9 in jax.tree.leaves(plan)
+    ready = Plan(optax.sgd(schedule, 0.9, nesterov=True), epochs=3)
+    ours, expected = (train(KEY, params, *rows, one).params for one in (plan, ready))
+    chex.assert_trees_all_close(ours, expected, rtol=1e-5)
+
+
+def test_a_custom_loss_on_pytrees_with_dropout_finds_its_ridge_solution(rows):
+    """Dropping inputs at the rate of one half adds the diagonal of X'X to least squares."""
+    features, targets = rows[0], rows[0] @ [2, -1]
+
+    def apply(params, inputs, key):
+        x = jax.numpy.stack([inputs["first"], inputs["second"]], axis=1)
+        return (x if key is None else 2 * x * jax.random.bernoulli(key, 0.5, x.shape)) @ params
+
+    inputs = {"first": features[:, 0], "second": features[:, 1]}
+    plan = Plan("sgd", 0.01, batch_size=None, epochs=600, patience=600)
+    fit = train(KEY, np.zeros(2), inputs, targets, plan, apply=apply, loss=optax.squared_error)
+    gram = features.T @ features
+    ridge = np.linalg.solve(gram + np.diag(np.diag(gram)), features.T @ targets)
+    np.testing.assert_allclose(fit.last_params, ridge, atol=0.08)
+    without_dropout = np.mean((features @ fit.params - targets) ** 2)
+    np.testing.assert_allclose(fit.best_loss, without_dropout, rtol=1e-4)
+
+
+def test_the_reference_trains_a_torch_module_on_numpy_rows(rows):
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Linear(2, 3), torch.nn.Dropout(0.01))
+    run = reference.train(model, *rows, validation=rows, batch_size=16)
+    logits = model(torch.tensor(rows[0], dtype=torch.float32)).detach()
+    assert np.abs(logits.softmax(1).numpy() - rows[1]).mean() < 0.03
+    assert float(reference.soft_label_loss(logits, rows[1])) == pytest.approx(run.best_loss)
+
+
 def test_bad_arguments_are_named(rows):
     params = init_linear(KEY, 2, 3)
     with pytest.raises(ValueError, match="100 rows of features but 99"):
         train(KEY, params, rows[0], rows[1][:99])
+    with pytest.raises(ValueError, match="one entry for each row"):
+        train(KEY, params, [rows[0], rows[0][:99]], rows[1])
+    with pytest.raises(ValueError, match="not their mean"):
+        train(KEY, params, *rows, loss=end_models.soft_label_loss)
+    with pytest.raises(ValueError, match="no optimizer 'adma'"):
+        Plan("adma")
     with pytest.raises(ValueError, match="would ignore learning_rate"):
         train(KEY, params, *rows, Plan(optimizer=optax.sgd(0.1), learning_rate=0.2))
     with pytest.raises(ValueError, match=r"weights need shape \(100,\)"):
@@ -138,7 +182,7 @@ def test_parity_of_the_whole_trajectory(rows, rng, parity, plan, make_optimizer)
         weights=parity.jax(weights),
         validation=tuple(map(parity.jax, held_out)),
     )
-    orders = (np.asarray(redeal(KEY, epoch, deal(KEY, 100, 16))) for epoch in range(30))
+    orders = (np.asarray(reshuffle(KEY, epoch, shuffle(KEY, 100, 16))) for epoch in range(30))
     expected = reference_descent.descend(
         network_losses,
         [parity.torch(leaf) for leaf in jax.tree.leaves(params)],

@@ -32,8 +32,11 @@ def results(own_rows=slice(None), spread=True):
         "std": model.predict(features).std,
     }
 
+    gaps, shared_key = np.where(np.arange(N_ROWS) % 9, ring.labels, np.nan), jax.random.key(1)
+
     def evidence(noise, key):
-        noisy = ring.labels + jax.random.normal(key, (N_ROWS,))
+        jitter = jax.random.normal(key, (N_ROWS,)) + jax.random.normal(shared_key, (N_ROWS,))
+        noisy = jnp.nan_to_num(gaps) + jitter
         return blr.fit(ring.features, noisy, blr.Prior(cov=1.0, noise=noise)).log_evidence
 
     runs = wsal.sweep(evidence, {"noise": [0.5, 1.0, 2.0]}, seeds=3, devices=jax.devices())

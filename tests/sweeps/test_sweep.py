@@ -8,6 +8,7 @@ from scipy import stats
 
 import wsal_jax as wsal
 from wsal_jax import end_models
+from wsal_jax._core import compat, lapack
 from wsal_jax.sweeps import draw_settings, lanes
 
 
@@ -92,6 +93,24 @@ def test_jitted_functions_that_differ_only_in_a_large_constant_are_told_apart(rn
         )
 
 
+def test_functions_that_differ_only_in_their_wiring_or_a_callback_are_told_apart():
+    def called_back(function):
+        like = jax.ShapeDtypeStruct((), np.float32)
+        return lambda x, y: jax.pure_callback(function, like, x, vmap_method="sequential")
+
+    functions = [lambda x, y: x - y, lambda x, y: y - x, *map(called_back, [np.sqrt, np.square])]
+    outputs = [wsal.sweep(function, {"x": [4.0], "y": [1.0]}).outputs[0] for function in functions]
+    assert outputs == [3, -3, 2, 16]
+
+
+@pytest.mark.skipif(jax.__version_info__ >= (0, 12, 2), reason="no deadlock here")
+def test_only_a_users_own_factorisations_keep_a_sweep_on_one_thread():
+    with jax.default_device("cpu"):
+        own, safe = (jax.make_jaxpr(jax.jit(f.cholesky))(np.eye(2)) for f in (jnp.linalg, lapack))
+    assert compat.batch_may_deadlock(own.jaxpr)
+    assert not compat.batch_may_deadlock(safe.jaxpr)
+
+
 def test_python_numbers_keep_the_datas_precision(x64):
     for dtype in (np.float32, np.float64):
         outputs = wsal.sweep(
@@ -111,7 +130,7 @@ def test_vectors_keys_and_purely_static_grids():
 
 
 def test_chunks_shrink_to_fit_the_memory_budget(monkeypatch):
-    monkeypatch.setattr(lanes, "MEMORY", 1_000_000)
+    monkeypatch.setattr(lanes, "memory_of", lambda _: 4_000_000)
     chunks = lanes.run_lanes(
         lambda x: jnp.full(25_000, x), 0.0, np.arange(64.0), 64, None, jax.local_devices()[:1]
     )

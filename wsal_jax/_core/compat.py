@@ -68,6 +68,21 @@ def unbatched(function: Callable[..., T]) -> Callable[..., T]:
     return jax.custom_batching.sequential_vmap(function)
 
 
+def batch_may_deadlock(jaxpr: Any) -> bool:
+    """Whether a traced function factorises a matrix without `unbatched` where it is needed."""
+    if jax.__version_info__ >= (0, 12, 2):
+        return False
+    from jax.extend.core import jaxprs_in_params  # slow to import
+
+    factorisations = [found for name, found in vars(jax.lax.linalg).items() if name.endswith("_p")]
+    return any(
+        step.primitive in factorisations
+        or any(map(batch_may_deadlock, jaxprs_in_params(step.params)))
+        for step in jaxpr.eqns
+        if step.primitive.name != "custom_vmap_call"
+    )
+
+
 def cpu_compiler_options(optimize: bool, n_threads: int) -> dict[str, Any]:
     """XLA's options for a CPU program.
 

@@ -4,11 +4,12 @@
 """
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
@@ -18,8 +19,8 @@ from wsal_jax._core.select import choose, lane
 from wsal_jax._core.tracing import Scalar, jit
 
 Params: TypeAlias = Any
-RowLoss: TypeAlias = Callable[[Params, Any], Float[Array, " rows"]]
-Rows: TypeAlias = tuple[Any, Float[Array, " rows"]]
+RowLoss: TypeAlias = Callable[..., Array]
+Rows: TypeAlias = tuple[Any, Array]
 """A pytree of arrays with one entry per row, and the rows' weights."""
 
 
@@ -28,11 +29,12 @@ class Plan:
     """How to train. The numbers are traced; `optimizer`, `epochs` and `batch_size` are static.
 
     Attributes:
-        optimizer: A function such as `optax.sgd`, called as `optimizer(learning_rate, **options)`
-            inside the traced fit. A ready-made optax optimizer works too; it brings its own rate,
-            and each new one compiles anew.
-        learning_rate: 0.01 if None.
-        options: The optimizer's other numbers, such as `{"momentum": 0.9}`.
+        optimizer: A function such as `optax.sgd`, or its name in optax. It is called as
+            `optimizer(learning_rate, **options)` inside the traced fit. A ready-made optax
+            optimizer works too; it brings its own rate, and each new one compiles anew.
+        learning_rate: A number, or an optax schedule, which is static. 0.01 if None.
+        options: The optimizer's other arguments, such as `{"momentum": 0.9, "nesterov": True}`.
+            Floats and arrays are traced, and the rest are static.
         weight_decay: Adds `weight_decay / 2` times the squared norm of the parameters to the loss.
         epochs: The most passes over the rows.
         batch_size: Rows in a step, or None for all of them.
@@ -41,15 +43,26 @@ class Plan:
     """
 
     optimizer: Any = static(default=optax.adam)
-    learning_rate: Scalar | None = None
-    options: dict[str, Scalar] = dataclasses.field(default_factory=dict)
+    learning_rate: Scalar | Callable[[Array], Any] | None = None
+    options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     weight_decay: Scalar = 0.0
     epochs: int = static(default=100)
     batch_size: int | None = static(default=64)
     patience: Scalar = 10
     min_delta: Scalar = 1e-5
 
+    def __post_init__(self) -> None:
+        if isinstance(name := self.optimizer, str):
+            if not callable(getattr(optax, name, None)):
+                raise ValueError(f"optax has no optimizer {name!r}; try 'adam', 'adamw' or 'sgd'")
+            object.__setattr__(self, "optimizer", getattr(optax, name))
+        if callable(rate := self.learning_rate) and jax.tree.leaves(rate) == [rate]:
+            object.__setattr__(self, "learning_rate", jax.tree_util.Partial(rate))
+        if not all(map(_is_traced, self.options.values())):
+            object.__setattr__(self, "options", _Options.of(self.options))
+
     def build_optimizer(self) -> optax.GradientTransformationExtraArgs:
+        """The optax optimizer, with this plan's numbers in it."""
         optimizer = self.optimizer
         if callable(optimizer):
             rate = 0.01 if self.learning_rate is None else self.learning_rate
@@ -60,6 +73,44 @@ class Plan:
                 "leave them out, or pass its function, such as optimizer=optax.adam"
             )
         return optax.with_extra_args_support(optimizer)
+
+
+@pytree
+class _Options(Mapping[str, Any]):
+    """Keywords of which only the real numbers are leaves. Flags, sizes and masks are structure."""
+
+    traced: dict[str, Any]
+    fixed: tuple[Any, ...] = static()
+    structure: Any = static()
+
+    __eq__ = Mapping.__eq__
+
+    @staticmethod
+    def of(options: Mapping[str, Any]) -> "_Options":
+        traced = {name: value for name, value in options.items() if _is_traced(value)}
+        fixed, structure = jax.tree.flatten(
+            {name: options[name] for name in options.keys() - traced}
+        )
+        return _Options(traced, tuple(fixed), structure)
+
+    def __getitem__(self, name: str) -> Any:
+        return self._merged()[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._merged())
+
+    def __len__(self) -> int:
+        return len(self._merged())
+
+    def __repr__(self) -> str:
+        return repr(self._merged())
+
+    def _merged(self) -> dict[str, Any]:
+        return self.traced | self.structure.unflatten(self.fixed)
+
+
+def _is_traced(option: Any) -> bool:
+    return isinstance(option, float | np.floating | np.ndarray | jax.Array)
 
 
 @pytree
@@ -105,23 +156,22 @@ def start_training(key: PRNGKeyArray, params: Params, plan: Plan) -> Training:
     return Training(params, unseen[0], unseen, unseen, Status.start(), params, state, stale, key)
 
 
-def deal(key: PRNGKeyArray, n_rows: int, batch_size: int) -> Int[Array, "batches size"]:
+def shuffle(key: PRNGKeyArray, n_rows: int, batch_size: int) -> Int[Array, "batches size"]:
     """Row positions in random order, one minibatch a row. Positions from `n_rows` up are blanks."""
     n_batches = -(-n_rows // batch_size)
     return jax.random.permutation(key, n_batches * batch_size).reshape(n_batches, batch_size)
 
 
-def redeal(
-    key: PRNGKeyArray, epoch: int | Int[Array, ""], dealt: Int[Array, "batches size"]
+def reshuffle(
+    key: PRNGKeyArray, epoch: int | Int[Array, ""], shuffled: Int[Array, "batches size"]
 ) -> Int[Array, "batches size"]:
-    """An epoch's minibatches: each column of `dealt` turned by its own random offset.
+    """An epoch's minibatches: each column of `shuffled`, rolled by its own random offset.
 
-    Every row still comes once, in new company. A fresh permutation would need a sort, which on a
-    CPU costs as much as an epoch of a small network.
+    Every row comes once, in a new minibatch, without the sort that a fresh permutation needs.
     """
-    n_batches, size = dealt.shape
+    n_batches, size = shuffled.shape
     offsets = jax.random.randint(jax.random.fold_in(key, epoch), (1, size), 0, n_batches, jnp.int32)
-    return jnp.take_along_axis(dealt, (jnp.arange(n_batches)[:, None] + offsets) % n_batches, 0)
+    return jnp.take_along_axis(shuffled, (jnp.arange(n_batches)[:, None] + offsets) % n_batches, 0)
 
 
 def descend(
@@ -133,30 +183,39 @@ def descend(
     *,
     until: int | Int[Array, ""] | None = None,
     differentiable: bool = False,
+    stochastic: bool = False,
 ) -> Training:
-    """Lower the weighted mean of `row_loss(params, data)`, pausing after epoch `until` if given."""
+    """Lower the weighted mean of `row_loss(params, data)`, pausing after epoch `until` if given.
+
+    If `stochastic`, each step calls `row_loss(params, data, key)` with a key of its own.
+    """
     if differentiable and until is not None:
         raise ValueError("a differentiable run cannot pause; leave out until")
     data, shares = rows[0], rows[1] / rows[1].sum()
 
-    def mean_loss(params: Params, part: Rows) -> Float[Array, ""]:
-        return jnp.sum(row_loss(params, part[0]) * part[1])
+    def mean_loss(params: Params, data: Any, shares: Array, *key: Array) -> Float[Array, ""]:
+        return jnp.sum(row_loss(params, data, *key) * shares)
 
-    def objective(params: Params, part: Rows) -> Float[Array, ""]:
+    def objective(params: Params, batch: tuple[Any, ...]) -> Float[Array, ""]:
         penalty = plan.weight_decay / 2 * optax.tree.norm(params, squared=True)
-        return (mean_loss(params, part) + penalty).astype(training.best_loss.dtype)
+        return (mean_loss(params, *batch) + penalty).astype(training.best_loss.dtype)
 
     def monitor(params: Params) -> Float[Array, ""]:
         if validation is None:
             return objective(params, (data, shares))
-        return mean_loss(params, (validation[0], validation[1] / validation[1].sum()))
+        return mean_loss(params, validation[0], validation[1] / validation[1].sum())
 
     batches_of = _batcher(training.key, data, shares, plan.batch_size)
 
     def epoch(run: Training) -> tuple[Training, Float[Array, ""]]:
-        start = (run.last_params, run.optimizer_state)
+        batches: tuple[Any, ...] = batches_of(run.status.steps)
+        if stochastic:
+            key = jax.random.fold_in(run.key, plan.epochs + run.status.steps)  # past `reshuffle`'s
+            batches += (jax.random.split(key, len(batches[1])),)
         step = _stepper(objective, plan.build_optimizer())
-        (params, state), losses = jax.lax.scan(step, start, batches_of(run.status.steps))
+        (params, state), losses = jax.lax.scan(
+            step, (run.last_params, run.optimizer_state), batches
+        )
         run = dataclasses.replace(run, last_params=params, optimizer_state=state)
         run = _checkpoint(run, plan, losses.mean(), monitor(params).astype(run.best_loss.dtype))
         return run, jnp.where(run.status.finished, 0.0, 1.0) * (run.status.steps < last)
@@ -174,12 +233,12 @@ def _batcher(
     n_rows = len(shares)
     if batch_size is None or batch_size >= n_rows:
         return lambda _: jax.tree.map(lambda leaf: leaf[None], (data, shares))
-    dealt = deal(key, n_rows, batch_size)
+    shuffled = shuffle(key, n_rows, batch_size)
 
     def batches_of(epoch: Int[Array, ""]) -> Rows:
-        positions = redeal(key, epoch, dealt)
+        positions = reshuffle(key, epoch, shuffled)
         batches, weights = lane((data, shares), jnp.minimum(positions, n_rows - 1))
-        return batches, jnp.where(positions < n_rows, weights * len(dealt), 0)
+        return batches, jnp.where(positions < n_rows, weights * len(shuffled), 0)
 
     return batches_of
 
@@ -192,9 +251,9 @@ def _stepper(
 
     def step(carry: tuple[Params, Any], batch: Rows) -> tuple[tuple[Params, Any], Array]:
         params, state = carry
-        loss, slope = jax.value_and_grad(objective)(params, batch)
+        loss, grad = jax.value_and_grad(objective)(params, batch)
         updates, state = optimizer.update(
-            slope, state, params, value=loss, grad=slope, value_fn=lambda at: objective(at, batch)
+            grad, state, params, value=loss, grad=grad, value_fn=lambda at: objective(at, batch)
         )
         return (optax.apply_updates(params, updates), state), loss
 

@@ -9,7 +9,7 @@ import jax
 P = ParamSpec("P")
 T = TypeVar("T")
 
-Scalar: TypeAlias = float | jax.Array
+Scalar: TypeAlias = float | int | jax.Array
 """A traced number: a new value never recompiles, and `vmap` and `grad` can act on it."""
 
 

@@ -1,7 +1,7 @@
 """Classifiers trained on soft labels: the noise-aware loss, two networks, and their training."""
 
 from wsal_jax._core.descent import Plan, Training, start_training
-from wsal_jax.end_models.losses import class_logits, soft_label_loss
+from wsal_jax.end_models.losses import class_logits, row_losses, soft_label_loss
 from wsal_jax.end_models.networks import Layer, forward, init_linear, init_mlp
 from wsal_jax.end_models.training import continue_training, predict_proba, train
 
@@ -15,6 +15,7 @@ __all__ = [
     "init_linear",
     "init_mlp",
     "predict_proba",
+    "row_losses",
     "soft_label_loss",
     "start_training",
     "train",

@@ -2,7 +2,7 @@
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Real
 
 from wsal_jax._core import jit, row_weights
 
@@ -19,11 +19,12 @@ def class_logits(outputs: Float[Array, "rows ..."]) -> Float[Array, "rows classe
 @jit
 def soft_label_loss(
     logits: Float[Array, "rows ..."],
-    soft_labels: Float[Array, "rows ..."],
+    soft_labels: Real[Array, "_rows ..."],
     weights: Float[Array, " rows"] | None = None,
 ) -> Float[Array, ""]:
     """The weighted mean over rows of `-sum_y p(y) log softmax(logits)[y]`.
 
+    This is the noise-aware loss of data programming (Ratner et al. 2016, arXiv:1605.07723).
     With two classes, either argument may have a single column, or none: the log odds, or the
     probability, of class 1. Any other mismatch of shapes is an error, never a broadcast.
     """
@@ -31,10 +32,11 @@ def soft_label_loss(
     return jnp.average(losses, weights=row_weights(weights, len(losses), losses.dtype))
 
 
+@jit
 def row_losses(
-    logits: Float[Array, "rows ..."], soft_labels: Float[Array, "rows ..."]
+    logits: Float[Array, "rows ..."], soft_labels: Real[Array, "_rows ..."]
 ) -> Float[Array, " rows"]:
-    """Each row's part of `soft_label_loss`."""
+    """Each row's cross-entropy, `-sum_y p(y) log softmax(logits)[y]`: `train`'s default loss."""
     if _rows_and_classes(logits) != _rows_and_classes(soft_labels):
         raise ValueError(
             f"logits of shape {logits.shape} do not match soft labels of shape "

@@ -1,22 +1,22 @@
 """Run one function on many lanes: compiled once, in chunks, each chunk spread over devices."""
 
-import hashlib
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import NamedSharding, PartitionSpec
+from jax.extend.core import Literal
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from wsal_jax._host.execution import N_THREADS, in_threads
+from wsal_jax._core.compat import batch_may_deadlock
+from wsal_jax._host.execution import N_THREADS, compiler_options, in_threads, memory_of
 from wsal_jax.sweeps.settings import is_key
-from wsal_jax.sweeps.sharding import AXIS, mesh_of
+from wsal_jax.sweeps.sharding import AXIS, mesh_of, place
 
-MEMORY = 1 << 30  # bytes at a time on each device
 LANES = 1024  # lanes in a chunk on each device
 PROGRAMS_KEPT = 16
-
-_programs: dict[Any, jax.stages.Compiled] = {}
 
 
 def run_lanes(
@@ -29,92 +29,95 @@ def run_lanes(
 ) -> Iterator[tuple[int, Any]]:
     """Yield how many lanes each chunk held, and their stacked outputs as NumPy arrays.
 
-    `lanes` is `example` with a leading axis of `count` on every leaf.
+    `lanes` is `example` with a leading axis of `count` on every leaf. The function is traced anew
+    on every sweep, so that changed data is never answered from an old program.
     """
     mesh = mesh_of(devices)
-    split, whole = NamedSharding(mesh, PartitionSpec(AXIS)), NamedSharding(mesh, PartitionSpec())
-    one_lane, constants = _trace(function, example)
-    constants = jax.device_put(constants, whole)
-    all_lanes = jax.shard_map(
-        jax.vmap(one_lane, (None, 0, 0)),  # positions give vmap an axis even with no keyword
-        mesh=mesh,
-        in_specs=(whole.spec, split.spec, split.spec),
-        out_specs=split.spec,
-        check_vma=False,  # optax's line searches fail this check
+    traced, shapes = jax.make_jaxpr(lambda lane: _without_keys(function(lane)), return_shape=True)(
+        example
     )
+    batched = _batched(_Program(_fingerprint(traced.jaxpr), traced.jaxpr), mesh)
+    constants = place(list(traced.consts), NamedSharding(mesh, PartitionSpec()))
 
     def chunk(start: int, size: int) -> tuple[Any, ...]:
         positions = np.minimum(np.arange(start, start + size, dtype=np.int32), count - 1)
-        picked = jax.tree.map(lambda leaf: leaf[positions], lanes)
-        return constants, *jax.device_put((positions, picked), split)
+        picked = [leaf[positions] for leaf in jax.tree.leaves(lanes)]
+        return constants, *place((positions, picked), NamedSharding(mesh, PartitionSpec(AXIS)))
 
     def compile_for(most: int) -> tuple[int, jax.stages.Compiled]:
         size = _even_size(count, most, len(devices))
-        lowered = jax.jit(all_lanes, out_shardings=whole, keep_unused=True).lower(*chunk(0, size))
-        return size, _compile(lowered, devices)
+        return size, batched.lower(*chunk(0, size)).compile()
 
     is_one_cpu = [device.platform for device in devices] == ["cpu"]
-    n_threads = N_THREADS if is_one_cpu and not chunk_size else 1
+    in_parallel = is_one_cpu and not chunk_size and not batch_may_deadlock(traced.jaxpr)
+    n_threads, memory = N_THREADS if in_parallel else 1, memory_of(mesh.local_devices[0]) // 4
     size, program = compile_for(chunk_size or min(-(-count // n_threads), LANES * len(devices)))
-    if not chunk_size and size > len(devices) and _bytes(program) * n_threads > MEMORY:
-        size, program = compile_for(size * MEMORY // (_bytes(program) * n_threads))
-        n_threads = min(n_threads, max(MEMORY // _bytes(program), 1))
-    if "lapack_" in (program.as_text() or ""):
-        n_threads = 1  # a user's own factorisations could deadlock; see _core/lapack.py
+    if not chunk_size and size > len(devices) and _bytes(program) * n_threads > memory:
+        size, program = compile_for(size * memory // (_bytes(program) * n_threads))
+        n_threads = min(n_threads, max(memory // _bytes(program), 1))
 
     def run(start: int) -> tuple[int, Any]:
         outputs, kept = jax.device_get(program(*chunk(start, size))), min(size, count - start)
-        return kept, jax.tree.map(lambda leaf: leaf[:kept], outputs)
+        return kept, jax.tree.structure(shapes).unflatten([leaf[:kept] for leaf in outputs])
 
     yield from in_threads(run, range(0, count, size), n_threads)
 
 
-def _trace(function: Callable[[Any], Any], example: Any) -> tuple[Callable[..., Any], list[Any]]:
-    """`function` as it is now, with the arrays it closes over as an argument.
+@dataclass(frozen=True)
+class _Program:
+    """A jaxpr, equal to any other that applies the same operations in the same way."""
 
-    Tracing anew on every sweep means that changed data is never answered from an old program.
-    """
+    fingerprint: tuple[Any, ...]
+    jaxpr: Any = field(compare=False)
 
-    def without_keys(lane: Any) -> Any:
-        outputs = function(lane)
-        return jax.tree.map(lambda x: jax.random.key_data(x) if is_key(x) else x, outputs)
 
-    traced, shapes = jax.make_jaxpr(without_keys, return_shape=True)(example)
+def _fingerprint(jaxpr: Any) -> tuple[Any, ...]:
+    """The operations and their wiring. Inner jaxprs and callbacks count by their identity."""
+    inputs = [*jaxpr.constvars, *jaxpr.invars]
+    made = inputs + [variable for step in jaxpr.eqns for variable in step.outvars]
+    numbers = {variable: number for number, variable in enumerate(made)}
 
-    def one_lane(constants: list[Any], _position: Any, lane: Any) -> Any:
-        # full_like gives a lane the weak type of the Python number that it stands for.
-        leaves = zip(jax.tree.leaves(example), jax.tree.leaves(lane), strict=True)
+    def names(atoms: Sequence[Any]) -> tuple[Any, ...]:
+        return tuple(
+            (atom.aval, np.asarray(_without_keys(atom.val)).tobytes())
+            if isinstance(atom, Literal)
+            else (atom.aval, numbers[atom])
+            for atom in atoms
+        )
+
+    steps = [(step.primitive, names(step.invars), *step.params.items()) for step in jaxpr.eqns]
+    return len(jaxpr.constvars), names(inputs), *steps, names(jaxpr.outvars)
+
+
+@lru_cache(PROGRAMS_KEPT)
+def _batched(program: _Program, mesh: Mesh) -> Any:
+    """The program over a chunk of lanes, with the arrays that it closes over as an argument."""
+    jaxpr = program.jaxpr
+
+    def one_lane(constants: list[Any], _position: Any, lane: list[Any]) -> list[Any]:
+        # A lane takes the weak type of the Python number that it stands for.
         typed = [
-            jax.lax.full_like(like, value) if type(like) in (int, float) else value
-            for like, value in leaves
+            jax.lax.full_like(value.dtype.type().item(), value)
+            if stand_in.aval.weak_type
+            else value
+            for stand_in, value in zip(jaxpr.invars, lane, strict=True)
         ]
-        outputs = jax.core.eval_jaxpr(traced.jaxpr, constants, *typed)
-        return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
+        return jax.core.eval_jaxpr(jaxpr, constants, *typed)
 
-    return one_lane, list(traced.consts)
-
-
-def _compile(lowered: jax.stages.Lowered, devices: Sequence[jax.Device]) -> jax.stages.Compiled:
-    """Compile, unless a recent sweep compiled the very same program."""
-    text = lowered.as_text()
-    if not _is_whole(text, len(jax.tree.leaves(lowered.args_info))):
-        return lowered.compile()
-    trees = lowered.in_tree, jax.tree.structure(lowered.out_info)
-    name = hashlib.sha256(text.encode()).digest(), trees, tuple(devices)
-    _programs[name] = _programs.pop(name) if name in _programs else lowered.compile()
-    if len(_programs) > PROGRAMS_KEPT:
-        del _programs[next(iter(_programs))]
-    return _programs[name]
+    whole, split = PartitionSpec(), PartitionSpec(AXIS)
+    all_lanes = jax.shard_map(
+        jax.vmap(one_lane, (None, 0, 0)),  # positions give vmap an axis even with no keyword
+        mesh=mesh,
+        in_specs=(whole, split, split),
+        out_specs=split,
+        check_vma=False,  # optax's line searches fail this check
+    )
+    options = compiler_options(mesh.local_devices[0])
+    return jax.jit(all_lanes, out_shardings=NamedSharding(mesh, whole), compiler_options=options)
 
 
-def _is_whole(text: str, n_arguments: int) -> bool:
-    """Whether a program's text says all that it does.
-
-    It does not say which Python function is called back. Nor does it hold the large arrays that an
-    inner `jit` closes over, where JAX passes those as hidden arguments.
-    """
-    signature = text.partition("@main(")[2].partition("\n")[0]
-    return "callback" not in text and signature.count("%arg") == n_arguments
+def _without_keys(tree: Any) -> Any:
+    return jax.tree.map(lambda leaf: jax.random.key_data(leaf) if is_key(leaf) else leaf, tree)
 
 
 def _even_size(count: int, most: int, n_devices: int) -> int:

@@ -31,7 +31,7 @@ def sweep(
         seeds: A count or a list. Each setting runs once per seed, and `function` is also given
             `key=jax.random.key(seed)`.
         chunk_size: The most runs at a time. By default up to 1024 on each device, and fewer if
-            they would need over 1 GiB there, which costs a second compilation.
+            they would fill a quarter of it (on a CPU, 1 GiB), which costs a second compilation.
         devices: By default all local devices. For all hosts, call with `jax.devices()` on each.
     """
     static = [static] if isinstance(static, str) else list(static)

@@ -18,6 +18,23 @@ def mesh_of(devices: Sequence[jax.Device]) -> Mesh:
     return Mesh(np.array(devices), (AXIS,), axis_types=(AxisType.Auto,))
 
 
+def place(arrays: Any, sharding: NamedSharding) -> Any:
+    """Arrays that every process holds whole, each device getting its part.
+
+    Across processes `device_put` first checks that all hold equal values, which NaN and keys fail.
+    """
+    if sharding.is_fully_addressable:
+        return jax.device_put(arrays, sharding)
+
+    def from_parts(array: Any) -> jax.Array:
+        whole = jax.numpy.asarray(array)
+        parts = sharding.addressable_devices_indices_map(whole.shape).items()
+        shards = [jax.device_put(whole[index], device) for device, index in parts]
+        return jax.make_array_from_single_device_arrays(whole.shape, sharding, shards)
+
+    return jax.tree.map(from_parts, arrays)
+
+
 def shard_rows(rows: Any, weights: np.ndarray | None = None) -> tuple[Any, jax.Array]:
     """Split rows evenly over all devices, and return them with their weights.
 
@@ -33,11 +50,11 @@ def shard_rows(rows: Any, weights: np.ndarray | None = None) -> tuple[Any, jax.A
     per_device = process_allgather(np.array(-(-n_rows // n_devices))).max()
     sharding = NamedSharding(mesh_of(jax.devices()), PartitionSpec(AXIS))
 
-    def place(array: np.ndarray) -> jax.Array:
+    def spread(array: np.ndarray) -> jax.Array:
         padded = pad_rows(array, per_device * n_devices)
         return jax.make_array_from_process_local_data(sharding, padded)
 
-    return jax.tree.map(place, (rows, np.ones(n_rows) if weights is None else weights))
+    return jax.tree.map(spread, (rows, np.ones(n_rows) if weights is None else weights))
 
 
 def gather_rows(rows: Any, weights: jax.Array) -> Any:
