@@ -7,6 +7,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from wsal_jax._core import pytree as pytree
+    from wsal_jax._core import static as static
+    from wsal_jax._host.cache import cache_compilations as cache_compilations
     from wsal_jax.estimators.label_model import LabelModel as LabelModel
     from wsal_jax.estimators.learner import ActiveLearner as ActiveLearner
     from wsal_jax.estimators.regressor import BayesianRegressor as BayesianRegressor
@@ -30,11 +33,14 @@ _HOMES = {
     "Votes": "labeling",
     "WeakClassifier": "estimators.weak_classifier",
     "apply": "labeling",
+    "cache_compilations": "_host.cache",
     "keyword_rule": "labeling",
     "labeling_function": "labeling",
     "load": "storage",
+    "pytree": "_core",
     "regex_rule": "labeling",
     "save": "storage",
+    "static": "_core",
     "summarize": "labeling",
     "sweep": "sweeps",
 }

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 import scipy.sparse
+from wsal_jax._host.scaling import ColumnScaling
 
 from wsal_jax._host.matrices import row_groups
-from wsal_jax._host.scaling import ColumnScaling
 
 
 def test_a_table_is_standardised_and_its_outliers_clipped(rng):

@@ -1,24 +1,30 @@
-"""Choose the rows to label for a regression.
+"""Choose the rows to label, for classes and for numbers.
 
-A round is two steps: `blr.fit_model` on the labelled rows, then `select` with a `Strategy`.
-`simulate` scans those rounds, and `learning_curves` compares strategies over seeds.
+A round is two steps: a model's `update`, and then `select` with a `Strategy`. `simulate` scans
+those rounds, and `learning_curves` compares strategies over seeds.
 """
 
+from wsal_jax.active.classification import CloseCalls, Entropy, Information, Margin
 from wsal_jax.active.clusters import LCMD
 from wsal_jax.active.curves import Curves, learning_curves
-from wsal_jax.active.design import Design, Random, Shortlist, Shortlisting, Strategy
+from wsal_jax.active.design import Random, Ranking, Shortlist, Shortlisting, Strategy
 from wsal_jax.active.loop import Run, simulate
-from wsal_jax.active.selection import STRATEGIES, select
+from wsal_jax.active.selection import select, strategies_for
 from wsal_jax.active.variance import ByScore, MaxVariance, VarianceReduction
+from wsal_jax.joint.model import Design
 
 __all__ = [
     "LCMD",
-    "STRATEGIES",
     "ByScore",
+    "CloseCalls",
     "Curves",
     "Design",
+    "Entropy",
+    "Information",
+    "Margin",
     "MaxVariance",
     "Random",
+    "Ranking",
     "Run",
     "Shortlist",
     "Shortlisting",
@@ -27,4 +33,5 @@ __all__ = [
     "learning_curves",
     "select",
     "simulate",
+    "strategies_for",
 ]

@@ -1,21 +1,21 @@
 """Learning curves of several strategies over many seeds, random picks always among them."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from wsal_jax._core import jit, pytree, static
-from wsal_jax.active.design import Random, Strategy
-from wsal_jax.active.loop import simulate
-from wsal_jax.active.selection import STRATEGIES
-from wsal_jax.blr import Basis, Prior
-from wsal_jax.blr.summary import Features, Targets
+from wsal_jax.active.design import Strategy
+from wsal_jax.active.loop import as_model, simulate
+from wsal_jax.active.selection import strategies_for
+from wsal_jax.joint.model import Model
 
 Band = Float[Array, "strategies points"]
 
-METRICS = ("rmse", "mae")
+HIGHER_IS_BETTER = ("macro_f1", "accuracy")
 
 
 @pytree
@@ -46,73 +46,90 @@ class Curves:
 
 def learning_curves(
     key: PRNGKeyArray,
-    features: Features,
-    targets: Targets,
-    strategies: Sequence[str] | Mapping[str, Strategy] = tuple(STRATEGIES),
+    features: Float[Array, "rows columns"],
+    targets: Array,
+    strategies: Sequence[str] | Mapping[str, Strategy | str] | None = None,
     *,
-    basis: Basis | None = None,
-    prior: Prior | None = None,
+    model: Model | str = "regression",
+    votes: Any = None,
     n_seeds: int = 20,
     n_start: int = 3,
     steps: int = 20,
     batch: int = 1,
     test_share: float = 0.5,
-    metric: str = "rmse",
+    metric: str | None = None,
+    **settings: Any,
 ) -> Curves:
-    """Simulate each strategy (names, or a mapping from names to your own) on labelled data.
+    """`simulate` each strategy on labelled data, by default with the model that a learner has.
 
-    Every seed holds out `test_share` of the rows and starts from `n_start` random labels.
+    Args:
+        key: Gives each seed its split, its start and its run.
+        features: All rows.
+        targets: Their true numbers or classes.
+        strategies: Names, or a mapping from names to strategies. By default the built-in ones.
+        model: "regression", "classification" or a `joint.Model`.
+        votes: Weak labels, a column for each source.
+        n_seeds: The runs of each strategy, which go under `vmap`.
+        n_start: The random labels that each run starts from.
+        steps: The rounds.
+        batch: The rows asked in each.
+        test_share: The share of rows that each seed holds out.
+        metric: One of the model's scores: by default "rmse" for numbers and "macro_f1" for
+            classes. For "macro_f1" and "accuracy" the error is one minus the score.
+        **settings: Fields of the model, such as `basis`, `prior` or `scales`.
     """
+    model = as_model(model, targets, settings)
+    known = strategies_for(model)
     if not isinstance(strategies, Mapping):
-        for name in set(strategies) - set(STRATEGIES):
-            raise ValueError(f"unknown strategy {name!r}; choose from {list(STRATEGIES)}.")
-        strategies = {name: STRATEGIES[name]() for name in strategies}
-    if metric not in METRICS:
-        raise ValueError(f"metric must be one of {METRICS}, not {metric!r}.")
+        names = [name for name in known if not hasattr(known[name], "needs_goal")]
+        strategies = {name: name for name in (names if strategies is None else strategies)}
+    for name in {it for it in strategies.values() if isinstance(it, str)} - {"auto", *known}:
+        raise ValueError(f"unknown strategy {name!r}; choose from {['auto', *known]}.")
+    metric = metric or ("macro_f1" if hasattr(model, "n_classes") else "rmse")
     n_test = round(test_share * len(features))
     if not 0 < n_test < len(features) == len(targets):
         raise ValueError(
             f"test_share={test_share} must leave both pool and test rows, of {len(features)} rows "
             f"with {len(targets)} targets."
         )
-    named = {"random": Random(), **strategies}
+    named, errors = {"random": "random", **strategies}, []
     keys, sizes = jax.random.split(key, n_seeds), (n_test, n_start, steps, batch)
-    errors = [
-        _errors(keys, features, targets, strategy, basis, prior, sizes, metric)
-        for strategy in named.values()
-    ]
+    for strategy in named.values():
+        choice = (None, strategy) if isinstance(strategy, str) else (strategy, None)
+        errors.append(_errors(keys, model, (features, targets, votes), *choice, sizes, metric))
     return Curves(n_start + batch * jnp.arange(steps + 1), jnp.stack(errors), tuple(named), metric)
 
 
-@jit(static=("sizes", "metric"))
+@jit(static=("name", "sizes", "metric"))
 def _errors(
     keys: PRNGKeyArray,
-    features: Features,
-    targets: Targets,
-    strategy: Strategy,
-    basis: Basis | None,
-    prior: Prior | None,
+    model: Model,
+    rows: tuple,
+    rule: Any,
+    name: Any,
     sizes: tuple[int, int, int, int],
     metric: str,
 ) -> Float[Array, "seeds points"]:
-    n_test, n_start, steps, batch = sizes
+    (features, targets, votes), (n_test, n_start, steps, batch) = rows, sizes
 
     def one_seed(key: PRNGKeyArray) -> Array:
-        split_key, pick_key = jax.random.split(key)
+        split_key, run_key = jax.random.split(key)
         test, pool = jnp.split(jax.random.permutation(split_key, len(features)), [n_test])
-        run = simulate(
-            pick_key,
+        scores = simulate(
+            run_key,
             features[pool],
             targets[pool],
             features[test],
             targets[test],
+            model=model,
+            votes=None if votes is None else votes[pool],
             start=jnp.arange(n_start),
-            strategy=strategy,
-            basis=basis,
-            prior=prior,
+            strategy=name or rule,
             steps=steps,
             batch=batch,
-        )
-        return getattr(run, metric)
+        ).scores
+        if metric not in scores:
+            raise ValueError(f"metric must be one of {tuple(scores)}, not {metric!r}.")
+        return 1 - scores[metric] if metric in HIGHER_IS_BETTER else scores[metric]
 
     return jax.vmap(one_seed)(keys)

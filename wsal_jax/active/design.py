@@ -1,101 +1,27 @@
-"""What a strategy sees of the pool, and what it must provide."""
+"""The protocol of a strategy, and strategies that rank the rows once."""
 
-from dataclasses import replace
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from wsal_jax._core import pytree, row_weights, static
-from wsal_jax.blr import FeatureMap, Model
-from wsal_jax.blr.posterior import penalty
+from wsal_jax._core import pytree
+from wsal_jax.joint.model import Design, PerRow
 
-PerRow = Float[Array, " rows"]
 Position = Int[Array, ""]
 
 SHORTLIST = 2048
 
 
-@pytree
-class Design:
-    """The pool in the model's features, and which of its rows are spoken for.
-
-    Attributes:
-        weights: How much each row counts in the pool; 0 marks padding.
-        center: The weighted mean of the rows.
-        known: The positions that have a label or will get one, earlier picks included; -1 is none.
-        available: The rows that can be picked.
-        fresh: Of those, the rows with the fewest exact copies among the known ones.
-        penalty: A root of the prior's precision, in units of the noise's.
-        means: The model's prediction for each row.
-        noise: The standard deviation of the noise.
-        feature_map: What made `rows` of the pool.
-    """
-
-    rows: Float[Array, "rows width"]
-    weights: PerRow
-    center: Float[Array, " width"]
-    known: Int[Array, " known"]
-    available: Bool[Array, " rows"]
-    fresh: Bool[Array, " rows"]
-    penalty: Float[Array, "width width"]
-    means: Float[Array, "rows *outputs"]
-    noise: Float[Array, "*outputs"]
-    feature_map: FeatureMap
-    intercept: bool = static()
-
-    def if_fresh(self, scores: PerRow) -> PerRow:
-        """Rule out repeats of known rows, for as long as there are other rows."""
-        return jnp.where(self.fresh, scores, -jnp.inf)
-
-    def take(self, positions: Int[Array, " taken"], weights: Float[Array, " taken"]) -> "Design":
-        """These rows alone. `known` still counts positions in the whole pool."""
-        names = ("rows", "available", "fresh", "means")
-        taken = {name: getattr(self, name)[positions] for name in names}
-        return replace(self, weights=weights, **taken)
-
-
-def make_design(
-    model: Model,
-    pool: Float[Array, "rows features"],
-    known: Int[Array, " known"],
-    available: Bool[Array, " rows"] | None,
-    weights: PerRow | None,
-    means: PerRow | None,
-    dtype: Any,
-) -> Design:
-    """The design for the arguments of `select`, before copies are looked for."""
-    (feature_map, least_ratio), posterior = model.feature_map.for_picks(), model.posterior
-    rows = feature_map(pool).astype(dtype or jnp.result_type(pool, 1.0))
-    weights = row_weights(weights, len(rows), rows.dtype)
-    left = weights > 0 if available is None else (weights > 0) & available
-    left = left.at[known].set(False, mode="drop", wrap_negative_indices=False)
-    root = penalty(posterior, rows.shape[1], least_ratio, rows.dtype)
-    if posterior.prior.cov is not None:
-        # A flat prior, or one so vague that variances would overflow, is replaced by a faint one.
-        sizes, limits = jnp.abs(rows).max(axis=0), jnp.finfo(rows.dtype)
-        faint = jnp.where(sizes > 0, 100 * float(limits.eps) * sizes, 1)
-        is_flat = jnp.abs(jnp.diag(root)) <= float(limits.tiny) ** 0.4 * sizes
-        root += jnp.diag(jnp.where(is_flat, faint, 0))
-    return Design(
-        rows=rows,
-        weights=weights,
-        center=weights @ rows / weights.sum(),
-        known=known,
-        available=left,
-        fresh=left,
-        penalty=root,
-        means=model.predict(pool).mean if means is None else means,
-        noise=jnp.sqrt(posterior.noise_variance),
-        feature_map=feature_map,
-        intercept=posterior.prior.intercept,
-    )
-
-
 @runtime_checkable
 class Strategy(Protocol):
-    """A pytree of settings that scores rows. `select` takes the best available row, one by one."""
+    """A pytree of settings that scores rows. `select` takes the best available row, one by one.
+
+    It sees every row of the pool and no other. Only if it sets `accepts_padding = True` may it be
+    shown added rows of weight 0, or a sample. Copies of known rows come last, unless it sets
+    `replicates = True`, which spreads just each batch over distinct rows.
+    """
 
     def start(self, key: PRNGKeyArray, design: Design) -> Any:
         """The state before the batch's first pick: any pytree."""
@@ -104,7 +30,7 @@ class Strategy(Protocol):
         """How much each row is wanted."""
 
     def condition(self, state: Any, design: Design, position: Position) -> Any:
-        """The state once `position` is picked."""
+        """The state once the row at `position` is picked."""
 
 
 @pytree
@@ -128,9 +54,31 @@ class Shortlisting(Strategy, Protocol):
         """The rows that `scores` and `condition` will be shown."""
 
 
+class Ranking:
+    """A strategy whose `start` gives each row a score that no pick changes."""
+
+    def start(self, key: PRNGKeyArray, design: Any) -> PerRow:
+        raise NotImplementedError
+
+    def scores(self, state: PerRow, design: Design) -> PerRow:
+        return design.if_fresh(state)
+
+    def condition(self, state: PerRow, design: Design, position: Position) -> PerRow:
+        return state
+
+    def rescore(self, state: PerRow, design: Design) -> PerRow:
+        return state
+
+    def shortlist(self, key: PRNGKeyArray, state: PerRow, design: Design) -> Shortlist:
+        best = leaders(self.scores(state, design), design, SHORTLIST)
+        return Shortlist(best, design.weights[best], state[best], jnp.asarray(-jnp.inf))
+
+
 @pytree
-class Random:
-    """Every available row is equally likely."""
+class Random(Ranking):
+    """Every available row is equally likely, copies of known rows included."""
+
+    accepts_padding: ClassVar[bool] = True
 
     def start(self, key: PRNGKeyArray, design: Design) -> PerRow:
         return jax.random.uniform(key, design.weights.shape, jnp.float32)
@@ -138,5 +86,9 @@ class Random:
     def scores(self, state: PerRow, design: Design) -> PerRow:
         return state
 
-    def condition(self, state: PerRow, design: Design, position: Position) -> PerRow:
-        return state
+
+def leaders(scores: PerRow, design: Design, size: int) -> Int[Array, " size"]:
+    """The places of the `size` best rows, or of all, in order. Unavailable rows come last."""
+    lowest, scores = jnp.finfo(jnp.float32).min, scores.astype(jnp.float32)
+    ranks = jnp.where(design.available, jnp.where(scores > lowest, scores, lowest), -jnp.inf)
+    return jax.lax.top_k(ranks, min(size, len(ranks)))[1]

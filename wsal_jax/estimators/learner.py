@@ -1,54 +1,70 @@
-"""`ActiveLearner`: the record of what was asked and answered. Engines do the modelling."""
+"""`ActiveLearner`: the record of what was asked and answered, over a pure model."""
 
 import copy
-from importlib import import_module
+import functools
+import threading
+from collections.abc import Callable
 from numbers import Integral
-from typing import Any, NamedTuple, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from wsal_jax._host.features import as_features
-from wsal_jax.estimators.engine import ClassifyingEngine, Engine, RegressingEngine
-from wsal_jax.estimators.settings import read_seed
+from wsal_jax import features
+from wsal_jax._host.alignment import check_aligned
+from wsal_jax.estimators.record import LABELLED, OPEN, PENDING, SKIPPED, Event, Record
+from wsal_jax.estimators.settings import read_positive, read_seed
+from wsal_jax.estimators.task import Answers, make_task
 
-_TASKS = ("regression", "classification")
-_OPEN, _PENDING, _SKIPPED, _LABELLED = range(4)
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+_STOPPING_ROWS = 4096
 
 
-class Event(NamedTuple):
-    """One call in a learner's history."""
+def _locked(task: str | None = None) -> Callable[[Method], Method]:
+    """Let one thread at a time into a method, and refuse it to a learner of another task."""
 
-    action: str
-    """The method called: ask, tell, skip or release."""
-    positions: np.ndarray
-    labels: np.ndarray | None
-    """The labels of a "tell"."""
-    n_labels: int
-    """How many rows had a label after the call."""
+    def decorate(method: Method) -> Method:
+        @functools.wraps(method)
+        def locked(self: "ActiveLearner", *args: Any, **kwargs: Any) -> Any:
+            if task not in (None, self.task):
+                raise ValueError(
+                    f"{method.__name__} is for {task}, and this learner's task is {self.task}."
+                )
+            with self._lock:
+                return method(self, *args, **kwargs)
+
+        return cast(Method, locked)
+
+    return decorate
 
 
 class ActiveLearner:
     """Chooses the rows of a pool that are worth labelling, and learns from the answers.
 
+    Rows are named by position, from 0, whatever index a frame has. Threads may share a learner.
+
     Args:
-        pool: Features of the rows that can be labelled: an array or a frame, or for
-            classification a SciPy sparse matrix. An array is not copied, so leave it unchanged.
+        pool: The rows that can be labelled: numbers, a list of texts, or a frame of numbers,
+            categories, missing cells and text; for classification also a sparse matrix. It is
+            copied, unless it is a memory map.
         task: "regression" or "classification".
         votes: Weak labels for the pool, a column for each source. They give the starting model,
             which answers then correct. For regression they are numbers, and NaN abstains.
-        label_model: For classification, the `LabelModel` that combines the votes.
+        rules: Labeling functions to run on the pool, as further sources.
+        text: The text column of a frame, or a list of several.
+        embed: True for the default text encoder, a model's name or folder, or a function from a
+            list of texts to an array. Without it, text is TF-IDF and nothing is downloaded.
+        descriptions: A few words for each class. They set the classes, and need no votes.
+        label_model: For classification, the `LabelModel` that combines the votes, or its method.
         classes: For classification, the classes, in the order of the probability columns.
-        strategy: How to pick rows. "auto" and "random" suit both tasks. Regression also has
-            "variance_reduction", "max_variance" and "lcmd", or takes an `active.Strategy`.
-            Classification has "variance_reduction", "information", "margin" and "entropy", or
-            takes a `joint.Strategy`.
-        basis: The features of the model: "auto" (by evidence), "linear", "matern", "rbf" or a
-            function of the rows. Regression also takes "polynomial" (of degree 2) or a
-            `blr.Basis`, such as `blr.Polynomial(5)`.
+        strategy: How to pick rows: "auto", "random", another name or an `active.Strategy`.
+        basis: The features of the model: "auto", "linear", "matern", "rbf" or a function of the
+            rows. Regression also takes "polynomial" (of degree 2) or a `blr.Basis`.
         prior: For regression, a `blr.Prior` with what you know of the coefficients and the noise.
+        goal: For regression with one output, "maximize" or "minimize" to seek the best row.
+        cost: For regression, what an answer costs for each row. Picks go by gain over cost.
+        model: A `joint.Classifier` or `joint.Regressor` with any other settings.
         random_state: The same seed and the same calls give the same questions.
-
-    Rows are named by position, from 0, whatever index a frame has.
     """
 
     def __init__(
@@ -57,36 +73,83 @@ class ActiveLearner:
         task: str,
         *,
         votes: Any = None,
+        rules: Any = None,
+        text: Any = None,
+        embed: Any = None,
+        descriptions: Any = None,
         label_model: Any = None,
         classes: Any = None,
         strategy: Any = "auto",
         basis: Any = "auto",
         prior: Any = None,
+        goal: str | None = None,
+        cost: Any = None,
+        model: Any = None,
         random_state: int | None = 0,
     ) -> None:
-        if task not in _TASKS:
+        own = {
+            "classification": {
+                "label_model": label_model,
+                "classes": classes,
+                "descriptions": descriptions,
+            },
+            "regression": {"prior": prior, "goal": goal, "cost": cost},
+        }
+        if not isinstance(task, str) or task not in own:
             raise ValueError(f"task must be 'regression' or 'classification', not {task!r}.")
-        if prior is not None and task != "regression":
-            raise ValueError("prior is for regression. Give class shares to the label_model.")
-        features, self._names = as_features(pool, sparse=task == "classification")
-        self.n_rows, self.n_features_in_ = features.shape
-        if self.n_rows == 0:
-            raise ValueError("the pool has no rows. Pass the features of the rows to choose from.")
-        self.task = task
-        self.random_state = read_seed(random_state)
-        module = import_module(f"wsal_jax.estimators.{task}_engine")
-        self._engine: Engine = getattr(module, f"{task.capitalize()}Engine")(
-            features,
-            votes=votes,
-            label_model=label_model,
-            classes=classes,
-            strategy=strategy,
-            basis=basis,
-            random_state=self.random_state,
-            **({} if prior is None else {"prior": prior}),
+        for other in own.keys() - {task}:
+            if given := [name for name, value in own[other].items() if value is not None]:
+                raise ValueError(f"{given[0]} is for {other}. Leave it out.")
+        check_aligned(pool=pool, votes=votes, cost=cost)
+        seed, raw = read_seed(random_state), features.keep(pool)
+        featurizer, matrix = features.Featurizer.fit(
+            raw, text, embed, seed, sparse=task == "classification"
         )
-        self._forget_everything()
+        if matrix.shape[0] == 0:
+            raise ValueError("the pool has no rows. Pass the features of the rows to choose from.")
+        votes = copy.deepcopy(votes)
+        if rules is not None or descriptions is not None:
+            stated = getattr(label_model, "classes", None) if classes is None else classes
+            coding = stated, getattr(label_model, "abstain", None)
+            votes = features.weak_votes(
+                featurizer, raw, matrix, votes, rules, descriptions, *coding
+            )
+            own["classification"]["classes"] = classes if descriptions is None else votes.classes
+        settings = own[task] | {"model": model, "basis": basis, "strategy": strategy}
+        settings.pop("descriptions", None)
+        cost = (
+            None
+            if settings.pop("cost", None) is None
+            else read_positive(cost, matrix.shape[0], "cost")
+        )
+        self._start(task, raw, featurizer, matrix, votes, cost, settings, seed)
 
+    def _start(
+        self,
+        task: str,
+        pool: Any,
+        featurizer: features.Featurizer,
+        matrix: Any,
+        votes: Any,
+        cost: np.ndarray | None,
+        settings: dict[str, Any],
+        seed: int,
+    ) -> None:
+        """Build the model, with no answer yet. A saved learner holds exactly these arguments."""
+        self._task: Any = make_task(task, matrix, featurizer, votes=votes, seed=seed, **settings)
+        self.task, self._pool, self.featurizer_, self._matrix = task, pool, featurizer, matrix
+        self._votes, self._cost, self._settings, self.random_state = votes, cost, settings, seed
+        self.n_rows, self.n_features_in_ = matrix.shape[0], featurizer.n_features_in
+        self._lock = threading.RLock()
+        self._resume(Record(np.full(self.n_rows, OPEN, np.int8)), None)
+
+    def _resume(self, record: Record, audit_sample: Any) -> None:
+        """Go on from this record. An audit's answers never reach the model."""
+        self._record, self.audit_sample = record, audit_sample
+        self._task.note_labels(record.answers.labels)
+        self._task.tell(record.without(self._audited))
+
+    @_locked()
     def ask(self, n: int = 1) -> np.ndarray:
         """The positions of the `n` rows to label next, or of all that remain if they are fewer.
 
@@ -94,193 +157,262 @@ class ActiveLearner:
         """
         if not isinstance(n, Integral) or n < 0:
             raise ValueError(f"n must be a whole number of rows, 0 or more, not {n!r}.")
-        available = self._status == _OPEN
-        n = min(int(n), np.count_nonzero(available))
-        if n == 0:
+        available = self._available()
+        if (n := min(int(n), np.count_nonzero(available))) == 0:
             return np.empty(0, np.int64)
-        seed = np.random.SeedSequence([self.random_state, self._n_asks]).generate_state(1)[0] >> 1
-        picks = self._fitted().select(n, available, self.pending, int(seed)).astype(np.int64)
-        self._n_asks += 1
-        self._record("ask", picks, _PENDING)
+        pending = np.setdiff1d(self.pending, self._audited, assume_unique=True)
+        picks = self._task.select(n, available, pending, self._cost)
+        self._record.note("ask", picks, PENDING)
         return picks
 
-    def tell(self, positions: Any, labels: Any) -> "ActiveLearner":
-        """Give the labels of these rows, asked or not. A new label replaces a row's old one."""
+    @_locked()
+    def tell(
+        self, positions: Any, labels: Any, noise: Any = None, repeat: bool = False
+    ) -> "ActiveLearner":
+        """Give the labels of these rows, asked or not.
+
+        Args:
+            positions: One position, or a list of them.
+            labels: A class or a number for each; with several outputs a row, with NaN for none.
+            noise: For regression, the standard deviation of each measurement, or one for all.
+            repeat: For regression, add these measurements to the rows' earlier ones. Otherwise a
+                new label replaces them.
+        """
+        if self.task != "regression" and (noise is not None or repeat):
+            raise ValueError("noise and repeat are for regression. Leave them out.")
+        check_aligned(positions=positions, labels=labels, noise=noise)
         if np.ndim(positions) == 0:
-            positions, labels = [positions], [labels] if np.ndim(labels) == 0 else labels
-        positions = self._as_positions(positions)
+            is_listed = np.ndim(labels) > 0 and len(labels) == 1
+            positions, labels = [positions], labels if is_listed else [labels]
+        positions = self._record.read_positions(positions)
         if np.ndim(labels) == 0 or len(labels) != len(positions):
             raise ValueError(
                 f"got {len(positions)} positions and {np.size(labels)} labels. "
                 "Pass one label for each position."
             )
         if len(positions):
-            labels = np.array(self._engine.check(labels))
-            self._store(dict(self._answers()) | _one_label_each(positions, labels))
-            self._record("tell", positions, _LABELLED, labels)
+            noise = read_positive(
+                np.nan if noise is None else noise, len(positions), "noise", missing=True
+            )
+            self._record.tell(Answers(positions, np.array(self._task.read(labels)), noise), repeat)
+            self._resume(self._record, self.audit_sample)
         return self
 
     def skip(self, positions: Any) -> "ActiveLearner":
         """Never ask for these rows again. Any label they had is withdrawn."""
-        return self._withdraw("skip", positions, _SKIPPED)
+        return self._withdraw("skip", positions, SKIPPED)
 
     def release(self, positions: Any = None) -> "ActiveLearner":
         """Let these rows (default: all pending) be asked again. Any label is withdrawn."""
-        return self._withdraw("release", self.pending if positions is None else positions, _OPEN)
+        return self._withdraw("release", self.pending if positions is None else positions, OPEN)
 
+    @_locked()
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """A class or a number for each row; for regression, on request, also its deviation."""
-        if return_std:
-            return self._regressing("return_std").predict_std(self._as_rows(X))
-        return self._fitted().predict(self._as_rows(X))
+        if return_std and self.task != "regression":
+            raise ValueError(
+                f"return_std is for regression, and this learner's task is {self.task}."
+            )
+        return (self._task.predict_std if return_std else self._task.predict)(self.featurizer_(X))
 
+    @_locked("regression")
     def predict_interval(self, X: Any, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """For regression, `(low, high)`: where a new label falls with probability `level`."""
-        return self._regressing("predict_interval").predict_interval(self._as_rows(X), level)
+        return self._task.predict_interval(self.featurizer_(X), level)
 
+    @_locked("classification")
     def predict_proba(self, X: Any) -> np.ndarray:
         """For classification, each row's probabilities in the order of `classes_`."""
-        return self._classifying("predict_proba").predict_proba(self._as_rows(X))
+        return self._task.predict_both(self.featurizer_(X))[0]
 
+    @_locked()
     def pool_labels(self) -> np.ndarray:
         """The improved label of each pool row: its answer, or else what votes and model say."""
-        return self._fitted().pool_labels()
+        labels, (rows, answers) = self._task.pool_labels(), self._audit_answers()
+        if len(rows):
+            labels[rows] = np.where(answers == answers, answers, labels[rows])
+        return labels
 
+    @_locked("classification")
     def pool_proba(self) -> np.ndarray:
         """For classification, the probabilities behind `pool_labels`."""
-        return self._classifying("pool_proba").pool_proba()
+        probabilities, (rows, answers) = self._task.pool_probabilities.copy(), self._audit_answers()
+        probabilities[rows] = self._task.codes_of(answers)[:, None] == np.arange(len(self.classes_))
+        return probabilities
 
+    @_locked("regression")
+    def best(self, level: float = 0.95) -> Any:
+        """For a `goal`, the row to recommend: its `position`, `value`, `low` and `high`."""
+        return self._task.best(level)
+
+    @_locked()
     def report(self) -> Any:
-        """How each source of votes fares against the answers, and which ones they contradict."""
-        return self._fitted().report()
+        """How each source fares against the answers; for regression, also which values are wild."""
+        return self._task.report()
 
-    def room_to_improve(self) -> float:
-        """The share, from 0 to 1, of the expected error that more labels could still remove.
+    @_locked()
+    def audit(self, n: int) -> np.ndarray:
+        """The positions of `n` rows, drawn with known probabilities, by which to check the labels.
 
-        This is the model's own estimate, so it cannot see what the model cannot express.
+        Answer them through `tell`. They never train the model, so `estimate` stays valid.
         """
-        return self._fitted().room_to_improve()
+        sample, guide = self._sample(), self._task.audit_guide(self._matrix)
+        picks = sample.draw(n, self._available(), self.random_state, **guide)
+        self.audit_sample = sample
+        self._record.note("audit", picks, PENDING)
+        return picks
 
-    def should_stop(self, tolerance: float = 0.05) -> bool:
+    @_locked()
+    def estimate(self, level: float = 0.95) -> Any:
+        """How good the labels of the unanswered rows are, with intervals, from the audit."""
+        given = self.labelled, self.labels, self.skipped
+        return self._task.estimate(self._sample(), self._matrix, *given, level)
+
+    @_locked()
+    def room_to_improve(self) -> float:
+        """What doubling the answers is expected to gain: in macro-F1, or as a share of the RMSE."""
+        from wsal_jax.active import stopping
+
+        task, size = self._task, min(self.n_rows, _STOPPING_ROWS)
+        rows = task.model_rows(np.linspace(0, self.n_rows - 1, size).astype(int))
+        return float(task.call(stopping.room_to_improve, task.model, task.state, rows))
+
+    @_locked()
+    def should_stop(self, tolerance: float | None = None) -> bool:
         """Whether no row is left to label, or `room_to_improve` is at most `tolerance`."""
-        return bool((self._status > _PENDING).all()) or self.room_to_improve() <= tolerance
+        from wsal_jax.active import stopping
+
+        tolerance = stopping.TOLERANCE[self.task] if tolerance is None else tolerance
+        return bool((self._record.status > PENDING).all()) or self.room_to_improve() <= tolerance
+
+    @_locked("classification")
+    def suggest_rules(self, n: int = 10) -> list[Any]:
+        """For text, up to `n` keyword rules worth adding. `add_rules` takes them as they are."""
+        texts = self.featurizer_.texts(self._pool)
+        return features.suggest_rules(texts, self.pool_proba(), self.classes_, n, self._task.votes)
+
+    @_locked("classification")
+    def add_rules(self, rules: Any) -> "ActiveLearner":
+        """Run more labeling functions on the pool, and start again from all votes and answers."""
+        task, fixed = self._task, self.classes_ if self._task.are_classes_fixed else None
+        votes = features.weak_votes(
+            self.featurizer_,
+            self._pool,
+            None,
+            task.votes,
+            rules,
+            None,
+            fixed,
+            task.label_model.abstain,
+        )
+        changed, given = copy.copy(self), (self._cost, self._settings, self.random_state)
+        changed._start(self.task, self._pool, self.featurizer_, self._matrix, votes, *given)
+        if len(self.labelled):
+            changed._task.read(self.labels)
+        changed._resume(self._record, self.audit_sample)
+        self._task, self._votes = changed._task, votes
+        return self
+
+    @_locked("classification")
+    def uncovered(self) -> np.ndarray:
+        """The positions of the rows on which no rule votes."""
+        return (
+            np.arange(self.n_rows) if self._votes is None else features.uncovered(self._task.votes)
+        )
+
+    @_locked("classification")
+    def mistakes(self, source: Any) -> np.ndarray:
+        """The positions of the answered rows on which this source, a rule or its name, is wrong."""
+        answers, votes = self._task.answers, self._task.all_votes
+        return features.mistakes(
+            votes, source, answers.positions, self._task.codes_of(answers.labels)
+        )
+
+    @_locked("classification")
+    def top_features(self, n: int = 10) -> Any:
+        """The `n` words and columns that weigh most for each class."""
+        weights = self._task.weights(len(self.featurizer_.names))
+        return features.top_features(self.featurizer_, weights, self.classes_, n)
 
     @property
     def classes_(self) -> np.ndarray:
         """For classification, the classes in the order of the probability columns."""
         if self.task != "classification":
             raise AttributeError("a regression learner has no classes_")
-        return self._classifying("classes_").classes
+        return self._task.classes
 
     @property
+    @_locked()
     def model_(self) -> Any:
-        """For regression, the `blr.Model` of the answers; with votes, of what those get wrong."""
-        if self.task != "regression":
-            raise AttributeError("a classification learner has no model_")
-        return self._regressing("model_").model
+        """The fit to the answers: a `joint.FittedClassifier`, or a `blr.Model`."""
+        return self._task.fitted_model
 
     @property
     def labelled(self) -> np.ndarray:
-        """The positions that have a label, in rising order."""
-        return self._positions.copy()
+        """The positions that have a label, an audit's included, in rising order."""
+        return np.unique(self._record.answers.positions)
 
     @property
     def labels(self) -> np.ndarray:
-        """The current labels, in the order of `labelled`."""
-        return self._labels.copy()
+        """The current labels, in the order of `labelled`. Repeated measurements are averaged."""
+        return self._record.labels()
 
     @property
     def pending(self) -> np.ndarray:
         """The positions that were asked and await an answer."""
-        return np.flatnonzero(self._status == _PENDING)
+        return self._record.rows(PENDING)
 
     @property
     def skipped(self) -> np.ndarray:
         """The positions that will not be asked."""
-        return np.flatnonzero(self._status == _SKIPPED)
+        return self._record.rows(SKIPPED)
+
+    @property
+    def history(self) -> list[Event]:
+        """Every call that changed the record."""
+        return self._record.history
 
     def __repr__(self) -> str:
         return (
-            f"<ActiveLearner for {self.task}: {self.n_rows} rows, {len(self._positions)} labelled, "
+            f"<ActiveLearner for {self.task}: {self.n_rows} rows, {len(self.labelled)} labelled, "
             f"{len(self.pending)} pending, {len(self.skipped)} skipped>"
         )
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_lock"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=threading.RLock())
+
     def __sklearn_clone__(self) -> "ActiveLearner":
         fresh = copy.deepcopy(self)
-        fresh._forget_everything()
+        fresh._resume(Record(np.full(self.n_rows, OPEN, np.int8)), None)
         return fresh
 
-    def _forget_everything(self) -> None:
-        self.history: list[Event] = []
-        self._status = np.full(self.n_rows, _OPEN, np.int8)
-        self._n_asks = 0
-        self._store({})
+    @property
+    def _audited(self) -> np.ndarray:
+        return np.empty(0, np.int64) if self.audit_sample is None else self.audit_sample.positions
 
-    def _answers(self) -> zip:
-        return zip(self._positions.tolist(), self._labels.tolist(), strict=True)
+    def _sample(self) -> Any:
+        from wsal_jax.estimators.audit import AuditSample
 
-    def _store(self, answers: dict[int, Any]) -> None:
-        """Keep answers sorted, so that the model does not depend on the order they came in."""
-        positions = sorted(answers)
-        labels = [answers[position] for position in positions]
-        is_mixed = len({isinstance(label, str) for label in labels}) > 1
-        self._labels = np.array(labels, object if is_mixed else None)
-        self._positions = np.array(positions, np.int64)
-        self._is_stale = True
+        return AuditSample.empty(self.n_rows) if self.audit_sample is None else self.audit_sample
 
+    def _available(self) -> np.ndarray:
+        available = self._record.status == OPEN
+        available[self._audited] = False
+        return available
+
+    def _audit_answers(self) -> tuple[np.ndarray, np.ndarray]:
+        is_audited = np.isin(self.labelled, self._audited)
+        return self.labelled[is_audited], self.labels[is_audited]
+
+    @_locked()
     def _withdraw(self, action: str, positions: Any, status: int) -> "ActiveLearner":
-        positions = self._as_positions(np.atleast_1d(positions))
-        if (self._status[positions] == _LABELLED).any():
-            withdrawn = set(positions.tolist())
-            self._store({row: label for row, label in self._answers() if row not in withdrawn})
-        self._record(action, positions, status)
+        record = self._record
+        positions = record.read_positions(np.atleast_1d(positions))
+        if (record.status[positions] == LABELLED).any():
+            record.answers = record.without(positions)
+            self._resume(record, self.audit_sample)
+        record.note(action, positions, status)
         return self
-
-    def _record(self, action: str, positions: np.ndarray, status: int, labels: Any = None) -> None:
-        self._status[positions] = status
-        self.history.append(Event(action, positions.copy(), labels, len(self._positions)))
-
-    def _fitted(self) -> Engine:
-        if self._is_stale:
-            self._engine.fit(self._positions, self._labels)
-            self._is_stale = False
-        return self._engine
-
-    def _classifying(self, feature: str) -> ClassifyingEngine:
-        return cast(ClassifyingEngine, self._engine_for("classification", feature))
-
-    def _regressing(self, feature: str) -> RegressingEngine:
-        return cast(RegressingEngine, self._engine_for("regression", feature))
-
-    def _engine_for(self, task: str, feature: str) -> Engine:
-        if self.task != task:
-            raise ValueError(f"{feature} is for {task}, and this learner's task is {self.task}.")
-        return self._fitted()
-
-    def _as_rows(self, X: Any) -> Any:
-        like = (self.n_features_in_, self._names)
-        return as_features(X, sparse=self.task == "classification", like=like)[0]
-
-    def _as_positions(self, positions: Any) -> np.ndarray:
-        array = np.asarray(positions)
-        if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
-            raise ValueError(
-                f"positions must be a list of integers, not {array.dtype} of shape {array.shape}. "
-                "Turn a mask into positions with np.flatnonzero."
-            )
-        for position in array[(array < 0) | (array >= self.n_rows)][:1]:
-            raise ValueError(
-                f"position {position} is out of range: the pool's rows are 0 to {self.n_rows - 1}."
-            )
-        return array.astype(np.int64)
-
-
-def _one_label_each(positions: np.ndarray, labels: np.ndarray) -> dict[int, Any]:
-    answers: dict[int, Any] = {}
-    for position, label in zip(positions.tolist(), labels.tolist(), strict=True):
-        if answers.setdefault(position, label) != label:
-            raise ValueError(
-                f"position {position} is given both {answers[position]!r} and {label!r}. "
-                "Pass one label a row; a later call to tell replaces it."
-            )
-    return answers

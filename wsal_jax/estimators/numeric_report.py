@@ -8,7 +8,7 @@ from scipy.special import betainc
 
 from wsal_jax._host.tables import percent
 from wsal_jax.estimators.numeric_votes import NumericVotes
-from wsal_jax.estimators.source_report import CERTAINTY, SourceReport
+from wsal_jax.reports.source_report import CERTAINTY, SourceReport
 
 _ESTIMATES = ("bias", "scale", "noise", "answered", "error", "correlation")
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
+import jax
 import numpy as np
 
 
@@ -16,6 +17,13 @@ def read_seed(random_state: Any) -> int:
             f"random_state must be None or an integer from 0 to 2**32 - 1, not {random_state!r}."
         )
     return int(random_state)
+
+
+def key_of(seed: int) -> jax.Array:
+    """`jax.random.key(seed)`, which would compile a program of its own."""
+    return jax.random.wrap_key_data(
+        jax.device_put(np.array([0, seed], np.uint32)), impl="threefry2x32"
+    )
 
 
 def read_choice(value: Any, named: Mapping[str, Any], kind: Any, setting: str) -> Any:
@@ -46,3 +54,17 @@ def read_weights(sample_weight: Any, n_rows: int, most: float = np.inf) -> np.nd
             f"row {row} of sample_weight is {weights.flat[row]}. Pass a number from 0 {allowed}."
         )
     return np.broadcast_to(weights, (n_rows,))
+
+
+def read_positive(values: Any, n_rows: int, name: str, missing: bool = False) -> np.ndarray:
+    """A finite number above 0 for each row, or NaN if it may be `missing`. One serves all rows."""
+    from wsal_jax._host.features import as_numbers
+
+    numbers = as_numbers(values, name)
+    if numbers.shape not in ((), (n_rows,)):
+        raise ValueError(f"{name} has shape {numbers.shape}. Pass one for each of {n_rows:,} rows.")
+    is_valid = ((numbers > 0) & (numbers < np.inf)) | (missing & np.isnan(numbers))
+    if not is_valid.all():
+        row = np.argmin(is_valid)
+        raise ValueError(f"entry {row} of {name} is {numbers.flat[row]}. Pass a number above 0.")
+    return np.full(n_rows, numbers)

@@ -1,7 +1,10 @@
 """The models that votes can teach in place of the linear one. Each gives logits for rows."""
 
+import time
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import numpy as np
@@ -9,11 +12,23 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from wsal_jax import end_models, joint
-from wsal_jax._host.padding import pad_rows
-from wsal_jax.estimators import network
-from wsal_jax.estimators.classifier import Pool, linear_prior
+from wsal_jax._host.execution import host_call
+from wsal_jax._host.matrices import in_blocks, packed
+from wsal_jax._host.padding import bucket, pad_rows
+from wsal_jax._host.progress import progress
+from wsal_jax.end_models.partition import Network, network_logits
+from wsal_jax.estimators.settings import key_of
 
 HIDDEN = (64,)
+_PAUSE_SECONDS = 0.2
+
+
+class TrainingSet(NamedTuple):
+    """What `joint.Classifier.training_set` gives, on the host."""
+
+    scaled: Any
+    masses: np.ndarray
+    held_out: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -24,9 +39,14 @@ class TrainedNetwork:
     apply: Any
     history: dict[str, np.ndarray]
 
-    def logits(self, features: Any, scaled: Any) -> np.ndarray:
-        model, arrays = network.Network.split(self.params, self.apply or end_models.forward)
-        return model.logits(arrays, features if self.apply else scaled)
+    def logits(self, features: Any, scaled: Callable[[slice], Any]) -> np.ndarray:
+        network, arrays = Network.split(self.params, self.apply or end_models.forward)
+
+        def of_block(at: slice) -> np.ndarray:
+            rows = packed(features[at] if self.apply else scaled(at))
+            return np.asarray(host_call(network_logits)(network, arrays, rows))
+
+        return in_blocks(of_block, features.shape[0])
 
 
 @dataclass(frozen=True)
@@ -36,67 +56,64 @@ class TrainedEstimator:
     estimator: Any
     n_classes: int
 
-    def logits(self, features: Any, scaled: Any) -> np.ndarray:
+    def logits(self, features: Any, scaled: Callable[[slice], Any]) -> np.ndarray:
         probabilities = np.zeros((features.shape[0], self.n_classes), np.float32)
-        probabilities[:, self.estimator.classes_] = self.estimator.predict_proba(features)
+        if len(probabilities):
+            probabilities[:, self.estimator.classes_] = self.estimator.predict_proba(features)
         return np.log(probabilities + 1e-3)  # trees give probabilities of exactly 0
 
 
 Student: TypeAlias = TrainedNetwork | TrainedEstimator
 
 
-def check_model(model: Any, plan: Any) -> None:
-    """Raise an error unless `model` is one that `WeakClassifier` can train, with `plan` if any."""
-    name = model if isinstance(model, str) else None
+def is_linear(model: Any, plan: Any) -> bool:
+    """Whether `model` needs no student. An error if it cannot be trained with `plan`."""
+    name = (
+        "linear"
+        if isinstance(model, joint.Classifier)
+        else model
+        if isinstance(model, str)
+        else None
+    )
     is_pair = isinstance(model, tuple | list) and len(model) == 2 and callable(model[1])
     is_estimator = hasattr(model, "predict_proba") and has_fit_parameter(model, "sample_weight")
     if not (name in ("linear", "mlp") or is_pair or is_estimator):
         raise ValueError(
-            "model must be 'linear', 'mlp', a pair (params, apply), or a scikit-learn classifier "
-            f"with predict_proba whose fit takes sample_weight, not {model!r}."
+            "model must be 'linear', 'mlp', a joint.Classifier, a pair (params, apply), or a "
+            "scikit-learn classifier with predict_proba whose fit takes sample_weight, "
+            f"not {model!r}."
         )
     if plan is not None and not (isinstance(plan, end_models.Plan) and (name == "mlp" or is_pair)):
         raise ValueError(
             "plan must be an end_models.Plan, and suits only model='mlp' or a pair (params, apply)."
         )
+    return name == "linear"
 
 
-def teach(
-    model: Any, features: Any, scaled: Pool, lesson: joint.Lesson, plan: Any, seed: int
-) -> Student:
-    """Train `model` on the lesson, without its held-out rows."""
-    targets, n_classes = _targets(scaled, lesson), len(lesson.class_prior)
+def fit_student(model: Any, features: Any, given: TrainingSet, plan: Any, seed: int) -> Student:
+    """Train `model` without the held-out rows."""
+    n_classes = given.masses.shape[1]
     if hasattr(model, "predict_proba"):
-        return TrainedEstimator(_fit_estimator(model, features, targets), n_classes)
+        return TrainedEstimator(_fit_estimator(model, features, given), n_classes)
     if isinstance(model, str):
-        width = scaled.columns.shape[1]
-        params = end_models.init_mlp(jax.random.key(seed), width, n_classes, HIDDEN)
-        return _fit_network(params, None, scaled.columns, targets, plan, seed)
-    return _fit_network(model[0], model[1], features, targets, plan, seed)
-
-
-def _targets(scaled: Pool, lesson: joint.Lesson) -> network.Targets:
-    """Where one-class rules are silent, the linear model's guesses keep a flexible one in check."""
-    logits = None
-    if np.asarray(lesson.one_sided) > 0:
-        mean = jax.device_get(linear_prior(scaled, lesson).mean)
-        logits = pad_rows(mean(scaled.columns), len(scaled.weights))
-    return network.Targets(np.asarray(joint.masses(lesson, logits)), np.asarray(lesson.held_out))
-
-
-def _fit_network(
-    params: Any, apply: Any, rows: Any, targets: network.Targets, plan: Any, seed: int
-) -> TrainedNetwork:
-    model, arrays = network.Network.split(params, apply or end_models.forward)
-    outputs, n_classes = model.logits(arrays, rows[:1]).shape[1:], targets.masses.shape[1]
+        width = given.scaled.shape[1]
+        model, features = (
+            (end_models.init_mlp(key_of(seed), width, n_classes, HIDDEN), None),
+            given.scaled,
+        )
+    network, arrays = Network.split(model[0], model[1] or end_models.forward)
+    outputs = jax.eval_shape(network, arrays, packed(features[:1])).shape[1:]
     if outputs != (n_classes,):
         raise ValueError(
             f"apply gives outputs of shape {outputs} for each row, and there are {n_classes} "
             "classes. Return one logit for each class, or a single one for two classes."
         )
-    training = network.train(model, arrays, rows, targets, plan or network.DEFAULT_PLAN, seed)
+    plan = plan or end_models.Plan(
+        learning_rate=0.003, weight_decay=1e-4, batch_size=128, patience=8
+    )
+    run = _train(network, arrays, features, given, plan, seed)
     status, arrays, *losses = jax.device_get(
-        (training.status, training.params, training.train_losses, training.validation_losses)
+        (run.status, run.params, run.train_losses, run.validation_losses)
     )
     if status.diverged:
         raise ValueError(
@@ -104,12 +121,51 @@ def _fit_network(
             "with plan=Plan(learning_rate=...)."
         )
     history = {"train": losses[0][: status.steps], "validation": losses[1][: status.steps]}
-    return TrainedNetwork(model.params(arrays), apply, history)
+    return TrainedNetwork(network.params(arrays), model[1], history)
 
 
-def _fit_estimator(model: Any, features: Any, targets: network.Targets) -> Any:
+def _train(
+    network: Network, arrays: list[Any], features: Any, given: TrainingSet, plan: Any, seed: int
+) -> Any:
+    """Train in steps that Ctrl-C can stop. Held-out rows choose the checkpoint, unless few."""
+    taught, held_out = given.masses.sum(axis=1) > 0, given.held_out
+    if min(np.sum(taught & held_out), np.sum(taught & ~held_out)) < 10:
+        held_out = np.zeros_like(held_out)
+    validation = _part(features, given.masses, taught & held_out) if held_out.any() else None
+    parts = _part(features, given.masses, taught & ~held_out), validation
+    (rows, soft_labels, weights), validation = jax.device_put(parts)
+    options: Any = {"weights": weights, "validation": validation, "apply": network}
+    run, done, stride = end_models.start_training(key_of(seed), arrays, plan), 0, 1
+    try:
+        with progress(None, "training", total=plan.epochs, unit="epoch") as bar:
+            while taught.any() and done < plan.epochs and not jax.device_get(run.status).finished:
+                began, options["until"] = time.perf_counter(), done + stride
+                run = jax.block_until_ready(
+                    end_models.continue_training(run, rows, soft_labels, plan, **options)
+                )
+                bar.update(stride)
+                done += stride
+                stride *= 2 if time.perf_counter() - began < _PAUSE_SECONDS / 2 else 1
+    except KeyboardInterrupt:
+        if not done:
+            raise
+        message = f"training was interrupted after {done} epochs; the best checkpoint is kept."
+        warnings.warn(message, stacklevel=2)
+    return run
+
+
+def _part(features: Any, masses: np.ndarray, chosen: np.ndarray) -> tuple[Any, Any, Any]:
+    """Padded features, soft labels and weights of some rows."""
+    positions = np.flatnonzero(chosen)
+    masses = pad_rows(masses[positions], bucket(len(positions)))
+    weights = masses.sum(axis=1)
+    soft_labels = masses / np.maximum(weights, 1e-30)[:, None]
+    return packed(features[positions], trimmed=True), soft_labels, weights
+
+
+def _fit_estimator(model: Any, features: Any, given: TrainingSet) -> Any:
     """A soft label is its row once for each class, weighted."""
-    masses = targets.masses * ~targets.held_out[:, None]
+    masses = given.masses * ~given.held_out[:, None]
     rows, codes = np.nonzero(masses > 1e-3 * masses.max())
     if len(np.unique(codes)) < 2:
         raise ValueError(

@@ -1,64 +1,42 @@
-"""Weak votes as the prior of an active loop.
+"""Models that weak votes start and true labels correct: a `Classifier` and a `Regressor`.
 
-For classes: `make_lesson`, `start` and `add_faults` turn a label model's probabilities into a
-`WeakPrior`, `update` corrects it with answers, `shortlist` and `pick_batch` choose the next
-questions, and `simulate` runs that loop in one scan. For numbers: `fit_numeric_sources` and
-`combine_numeric`.
+Each is a pytree of settings with the pure methods `init`, `update` and `predict`. `active.select`
+chooses their questions, and `ActiveLearner` and `WeakClassifier` call exactly these.
 """
 
-from wsal_jax.joint.acquisition import STRATEGIES, Strategy, pick_batch, reducible_share, shortlist
-from wsal_jax.joint.faults import add_faults
-from wsal_jax.joint.loop import Run, simulate, tilt
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from wsal_jax._core.matrices import SparseRows
+from wsal_jax.joint.classification_design import ClassificationDesign
+from wsal_jax.joint.classifier import Classifier, ClassifierState, FittedClassifier
+from wsal_jax.joint.model import Design, Model, Request
 from wsal_jax.joint.numeric import NumericSources, combine_numeric, fit_numeric_sources
-from wsal_jax.joint.numeric_prior import beyond_features, numeric_targets
-from wsal_jax.joint.posterior import (
-    Scales,
-    WeakPosterior,
-    decision_offsets,
-    logit_covariance,
-    predict_proba,
-    update,
-)
-from wsal_jax.joint.prior import (
-    WeakPrior,
-    add_columns,
-    add_evidence,
-    add_logits,
-    flat_prior,
-    match_shares,
-    start,
-)
-from wsal_jax.joint.teaching import Lesson, make_lesson, masses
+from wsal_jax.joint.posterior import Scales
+from wsal_jax.joint.targets import WeakLabels
+
+if TYPE_CHECKING:
+    from wsal_jax.joint.regressor import Regressor
 
 __all__ = [
-    "STRATEGIES",
-    "Lesson",
+    "ClassificationDesign",
+    "Classifier",
+    "ClassifierState",
+    "Design",
+    "FittedClassifier",
+    "Model",
     "NumericSources",
-    "Run",
+    "Regressor",
+    "Request",
     "Scales",
-    "Strategy",
-    "WeakPosterior",
-    "WeakPrior",
-    "add_columns",
-    "add_evidence",
-    "add_faults",
-    "add_logits",
-    "beyond_features",
+    "SparseRows",
+    "WeakLabels",
     "combine_numeric",
-    "decision_offsets",
     "fit_numeric_sources",
-    "flat_prior",
-    "logit_covariance",
-    "make_lesson",
-    "masses",
-    "match_shares",
-    "numeric_targets",
-    "pick_batch",
-    "predict_proba",
-    "reducible_share",
-    "shortlist",
-    "simulate",
-    "start",
-    "tilt",
-    "update",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "Regressor":
+        return getattr(import_module(f"{__name__}.regressor"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -84,8 +84,8 @@ class Request:
 class Model(Protocol):
     """A pytree of settings with pure methods: `Classifier`, `Regressor` or your own.
 
-    A state is a pytree. It holds the pool's row `weights`, and the `positions` and `labels` of
-    the last `update`.
+    A state is a pytree. It holds the pool's row `weights`, the `positions` and `labels` of the
+    last `update`, and as `model` the small fitted part that predicts.
     """
 
     def init(
@@ -94,7 +94,7 @@ class Model(Protocol):
         """The state before any answer. Rows of weight 0 are padding, and change nothing."""
 
     def update(self, state: Any, positions: Int[Array, " answers"], labels: Array) -> Any:
-        """The state given all answers so far. A position of -1 is padding."""
+        """The state given all answers so far, whatever came before. A position of -1 is padding."""
 
     def predict(self, state: Any, features: Any) -> Any:
         """The predictive distribution at each row."""
@@ -104,3 +104,10 @@ class Model(Protocol):
 
     def scores(self, state: Any, features: Any, labels: Array) -> dict[str, jax.Array]:
         """The model's figures of merit on labelled rows, by name."""
+
+
+def labels_by_row(n_rows: int, positions: Int[Array, " answers"], labels: Array) -> Array:
+    """Each row's answer: -1 for a class that is not known, and NaN for a number."""
+    missing = jnp.nan if jnp.issubdtype(labels.dtype, jnp.floating) else -1
+    by_row = jnp.full((n_rows, *labels.shape[1:]), missing, labels.dtype)
+    return by_row.at[positions].set(labels, mode="drop", wrap_negative_indices=False)

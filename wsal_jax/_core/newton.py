@@ -1,29 +1,27 @@
 """The mode of a softmax likelihood under a standard normal prior, by matrix-free Newton steps.
 
 Only products with the features are needed, so the same code serves dense and sparse rows, five
-answers and a million weak labels.
+answers and a million weak labels. The method is line-search Newton-CG (Nocedal and Wright,
+Numerical Optimization, chapter 7).
 """
 
 import functools
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.experimental.sparse import BCOO
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Float
 
-from wsal_jax._core import Scalar, Status, iterate
+from wsal_jax._core.loop import Status, iterate
+from wsal_jax._core.tracing import Scalar
 
-Features: TypeAlias = Any
-"""A (rows, columns) array or `jax.experimental.sparse.BCOO` matrix."""
 PerClass = Float[Array, "rows classes"]
 Flat = Float[Array, " parameters"]
 
 MAX_NEWTON_STEPS = 50
 MAX_CG_STEPS = 50
-_BLOCK_ENTRIES = 1 << 19
 
 
 def default_tolerance(dtype: Any) -> float:
@@ -31,32 +29,8 @@ def default_tolerance(dtype: Any) -> float:
     return 50 * float(jnp.finfo(dtype).eps) ** (2 / 3)
 
 
-def times(features: Features, weights: Float[Array, "columns n"]) -> Float[Array, "rows n"]:
-    """`features @ weights`, whose transpose XLA must compute as `slopes.T @ features`.
-
-    Left to itself it takes `features.T @ slopes`, which on a CPU is five times as slow.
-    """
-    if isinstance(features, BCOO) and features.nse > 4 * _BLOCK_ENTRIES:
-        return _sparse_times(features, weights)
-    return features @ jax.lax.optimization_barrier(weights.T).T
-
-
-def _sparse_times(features: BCOO, weights: Array) -> Float[Array, "rows n"]:
-    """A block of entries at a time. BCOO's own product holds a row of `weights` for every entry."""
-    spare = -features.nse % _BLOCK_ENTRIES
-    values = jnp.pad(features.data, (0, spare)).reshape(-1, _BLOCK_ENTRIES)
-    places = jnp.pad(features.indices, ((0, spare), (0, 0))).reshape(-1, _BLOCK_ENTRIES, 2)
-
-    def add(sums: Array, block: tuple[Array, Array]) -> tuple[Array, None]:
-        rows, columns = block[1].T
-        return sums.at[rows].add(block[0][:, None] * weights[columns]), None
-
-    zeros = jnp.zeros((features.shape[0], weights.shape[1]), weights.dtype)
-    return jax.lax.scan(add, zeros, (values, places))[0]
-
-
 def cross_entropy(logits: PerClass, masses: PerClass) -> Float[Array, ""]:
-    """The loss of labels given as a mass on each class. A row without mass costs nothing."""
+    """`-sum(masses * log softmax(logits))`. A row without mass costs nothing."""
     return -jnp.sum(masses * jax.nn.log_softmax(logits))
 
 
@@ -72,17 +46,17 @@ def find_mode(
     def forward(flat: Flat) -> PerClass:
         return effect(unravel(flat))
 
-    def backward(slopes: PerClass) -> Flat:
-        return jax.linear_transpose(forward, start)(slopes)[0]
+    def backward(residuals: PerClass) -> Flat:
+        return jax.linear_transpose(forward, start)(residuals)[0]
 
     def gradient(flat: Flat) -> Flat:
-        return flat + backward(_slopes(base + forward(flat), masses))
+        return flat + backward(_residuals(base + forward(flat), masses))
 
     def newton(state: tuple[Flat, PerClass, Array]) -> tuple[tuple[Flat, PerClass, Array], Array]:
         flat, logits, last_change = state
-        slopes, curve = jax.linearize(lambda at: _slopes(at, masses), logits)
-        downhill = -flat - backward(slopes)
-        step = _conjugate_gradients(lambda way: way + backward(curve(forward(way))), downhill, 0.1)
+        residuals, hvp = jax.linearize(lambda at: _residuals(at, masses), logits)
+        descent = -flat - backward(residuals)
+        step = _conjugate_gradients(lambda v: v + backward(hvp(forward(v))), descent, 0.1)
         moved = forward(step)
 
         def loss(size: Array) -> Array:
@@ -111,7 +85,7 @@ def solve_positive(product: Callable[[Array], Array], target: Array, tol: Scalar
     return jax.lax.custom_linear_solve(product, target, solve, symmetric=True)
 
 
-def _slopes(logits: PerClass, masses: PerClass) -> PerClass:
+def _residuals(logits: PerClass, masses: PerClass) -> PerClass:
     return masses.sum(axis=1, keepdims=True) * jax.nn.softmax(logits) - masses
 
 
@@ -123,12 +97,12 @@ def _conjugate_gradients(product: Callable[[Array], Array], target: Array, tol: 
     """JAX's `cg` would spend a product on its zero guess, and cannot serve `custom_root`."""
 
     def improve(state: tuple[Array, Array, Array]) -> tuple[tuple[Array, Array, Array], Array]:
-        step, residual, way = state
-        curved, before = product(way), jnp.vdot(residual, residual) + tiny
-        size = before / (jnp.vdot(way, curved) + tiny)
-        residual = residual - size * curved
+        step, residual, direction = state
+        mapped, before = product(direction), jnp.vdot(residual, residual) + tiny
+        size = before / (jnp.vdot(direction, mapped) + tiny)
+        residual = residual - size * mapped
         after = jnp.vdot(residual, residual)
-        return (step + size * way, residual, residual + after / before * way), after
+        return (step + size * direction, residual, residual + after / before * direction), after
 
     tiny, start = jnp.finfo(target.dtype).tiny, (jnp.zeros_like(target), target, target)
     enough = tol**2 * jnp.vdot(target, target)
