@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
-"""Thai, Lao, Burmese, Khmer, Japanese and Chinese put no spaces between words."""
+from wsal_jax.labeling.functions import LETTER, UNSPACED
 
-_MARKS = r"\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0966-\u0dff"  # \w lacks them
 _PICTURES = r"\u2600-\u27bf\U0001f300-\U0001faff"
-TOKEN = rf"[{UNSPACED}{_PICTURES}]|(?:[^\W{UNSPACED}]+|[{_MARKS}])+"
+TOKEN = rf"{LETTER}+|[{UNSPACED}{_PICTURES}]"
 """A word, an emoji, or one sign of a script without spaces."""
 
 COMPONENTS = 256

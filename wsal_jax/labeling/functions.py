@@ -3,13 +3,20 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Literal
 
 import numpy as np
 
 from wsal_jax.labeling.factors import plain
 from wsal_jax.labeling.rows import Batch
+
+UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+"""Thai, Lao, Burmese, Khmer, Japanese and Chinese put no spaces between words."""
+
+_MARKS = r"\u0300-\u036f\u0591-\u05bd\u064b-\u065f\u0900-\u0963\u0966-\u0dff"  # \w lacks them
+LETTER = rf"(?:[^\W{UNSPACED}]|[{_MARKS}])"
+"""A character that continues a word, in a script with spaces."""
 
 
 @dataclass(frozen=True)
@@ -59,25 +66,59 @@ def labeling_function(
     return LabelingFunction(name, function, "columns" if columnwise else "row", label)
 
 
+@dataclass(frozen=True)
+class Keywords:
+    """Finds the rows that hold any of some words. Being data, it can be saved."""
+
+    keywords: tuple[str, ...]
+    column: Any = None
+    whole_words: bool = True
+    ignore_case: bool = True
+
+    def __call__(self, batch: Batch) -> np.ndarray:
+        texts = batch.texts(_or_text(self.column), self.ignore_case)
+        found = np.zeros(len(texts), bool)
+        for word in map(str.casefold, self.keywords) if self.ignore_case else self.keywords:
+            hits = [row for row, text in enumerate(texts) if word in text]
+            if self.whole_words and hits:
+                search = _whole(word).search
+                hits = [row for row in hits if search(texts[row])]
+            found[hits] = True
+        return found
+
+
+@dataclass(frozen=True)
+class Regex:
+    """Finds the rows that match a regular expression. Being data, it can be saved."""
+
+    pattern: re.Pattern[str]
+    column: Any = None
+
+    def __call__(self, batch: Batch) -> np.ndarray:
+        texts = batch.texts(_or_text(self.column), False)
+        return np.fromiter(map(bool, map(self.pattern.search, texts)), bool, len(texts))
+
+
 def keyword_rule(
     keywords: str | Iterable[str],
     label: Any,
     *,
-    column: Any = "text",
+    column: Any = None,
     name: str | None = None,
     whole_words: bool = True,
     ignore_case: bool = True,
 ) -> LabelingFunction:
-    """A rule that votes `label` where `column` holds any of the words or phrases.
+    """A rule that votes `label` where the text holds any of the words or phrases.
 
-    With `whole_words=False`, "win" also matches "window". Use that for scripts without spaces.
+    Args:
+        column: of a frame. By default a learner's text, and elsewhere the column "text".
+        whole_words: if False, "win" also matches "window". Scripts without spaces, such as
+            Chinese, always match within a run of signs.
     """
-    words = [keywords] if isinstance(keywords, str) else list(keywords)
+    words = (keywords,) if isinstance(keywords, str) else tuple(keywords)
     if not words or not all(isinstance(word, str) and word for word in words):
-        raise ValueError(f"keywords must be one or more non-empty strings, not {words!r}.")
-    sought = [word.casefold() if ignore_case else word for word in words]
-    patterns = {word: _whole(word) if whole_words else None for word in sought}
-    find = partial(_find_words, patterns, column, ignore_case)
+        raise ValueError(f"keywords must be one or more non-empty strings, not {list(words)!r}.")
+    find = Keywords(tuple(map(str, words)), column, whole_words, ignore_case)
     return _text_rule(name or f"keyword:{words[0]}", find, label)
 
 
@@ -85,17 +126,22 @@ def regex_rule(
     pattern: str | re.Pattern[str],
     label: Any,
     *,
-    column: Any = "text",
+    column: Any = None,
     name: str | None = None,
+    ignore_case: bool = False,
 ) -> LabelingFunction:
-    """A rule that votes `label` where `re.search` finds `pattern` in `column`."""
+    """A rule that votes `label` where `re.search` finds `pattern` in the text.
+
+    Args:
+        column: of a frame. By default a learner's text, and elsewhere the column "text".
+    """
     try:
         compiled = re.compile(pattern)
-    except re.error as error:
+    except (re.error, OverflowError, RecursionError) as error:
         raise ValueError(f"{pattern!r} is not a regular expression: {error}.") from None
-    return _text_rule(
-        name or f"regex:{compiled.pattern}", partial(_search, compiled, column), label
-    )
+    if ignore_case:
+        compiled = re.compile(compiled.pattern, compiled.flags | re.IGNORECASE)
+    return _text_rule(name or f"regex:{compiled.pattern}", Regex(compiled, column), label)
 
 
 def as_labeling_function(function: Any) -> LabelingFunction:
@@ -113,22 +159,13 @@ def _text_rule(name: str, find: Callable[[Batch], np.ndarray], label: Any) -> La
     return LabelingFunction(name, find, "batch", label)
 
 
+@lru_cache(maxsize=1 << 14)
 def _whole(word: str) -> re.Pattern[str]:
     # The look-behind follows the word, so that the search can skip ahead to the literal text.
     literal = re.escape(word)
-    before = rf"(?<!\w{literal})" if re.match(r"\w", word) else ""
-    return re.compile(literal + before + (r"(?!\w)" if re.match(r"\w", word[-1]) else ""))
+    before = rf"(?<!{LETTER}{literal})" if re.match(LETTER, word) else ""
+    return re.compile(literal + before + (f"(?!{LETTER})" if re.match(LETTER, word[-1]) else ""))
 
 
-def _find_words(patterns: dict[str, Any], column: Any, folded: bool, batch: Batch) -> np.ndarray:
-    texts = batch.texts(column, folded)
-    found = np.zeros(len(texts), bool)
-    for word, pattern in patterns.items():
-        hits = [row for row, text in enumerate(texts) if word in text]
-        found[hits if pattern is None else [i for i in hits if pattern.search(texts[i])]] = True
-    return found
-
-
-def _search(pattern: re.Pattern[str], column: Any, batch: Batch) -> np.ndarray:
-    texts = batch.texts(column, False)
-    return np.fromiter(map(bool, map(pattern.search, texts)), bool, len(texts))
+def _or_text(column: Any) -> Any:
+    return "text" if column is None else column
