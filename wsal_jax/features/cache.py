@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 
 import numpy as np
-from platformdirs import user_cache_path
+
+from wsal_jax._host.cache import cache_folder
 
 MOST_BYTES = 1 << 30
 """Of vectors. Beyond it, those that were used longest ago make room."""
@@ -31,7 +32,6 @@ class EmbeddingCache:
 
     def __init__(self, encoder: str) -> None:
         self._prefix = hashlib.sha256(encoder.encode(errors="replace")).digest()
-        self._path = user_cache_path("wsal_jax") / "embeddings" / "vectors.sqlite"
         self._is_broken = False
 
     def get(self, texts: Sequence[str]) -> dict[str, np.ndarray]:
@@ -65,10 +65,9 @@ class EmbeddingCache:
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        # A vector gives away much of its text, so only the user may enter the folder.
-        self._path.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._path.parent.mkdir(mode=0o700, exist_ok=True)
-        with closing(sqlite3.connect(self._path, timeout=30)) as database, database:
+        # A vector gives away much of its text, so the folder must be private.
+        path = cache_folder("embeddings") / "vectors.sqlite"
+        with closing(sqlite3.connect(path, timeout=30)) as database, database:
             database.executescript(_TABLES)
             yield database
 
@@ -79,7 +78,7 @@ class EmbeddingCache:
         except (OSError, sqlite3.Error) as error:
             self._is_broken = True
             warnings.warn(
-                f"embeddings are not cached, because {self._path} cannot be used ({error}). "
-                "Delete that file, or make its folder writable.",
+                f"embeddings are not cached, as the cache cannot be used ({error}). Delete the "
+                "folder wsal_jax/embeddings in your cache, or set WSAL_CACHE_DIR to another.",
                 stacklevel=2,
             )

@@ -2,21 +2,19 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from wsal_jax._host.alignment import brief
+from wsal_jax._host.alignment import brief, computed
 from wsal_jax._host.execution import host_call
 from wsal_jax._host.padding import bucket, pad_rows
 from wsal_jax.features.featurizer import Featurizer
 from wsal_jax.features.text import Text
 from wsal_jax.label_models.descriptions import from_descriptions
 from wsal_jax.labeling import LabelingFunction, Votes, apply, join_votes
-from wsal_jax.labeling.applier import _as_rules as as_rules
 from wsal_jax.labeling.coding import stated_coding
-from wsal_jax.labeling.functions import Keywords, Regex
+from wsal_jax.labeling.functions import Keywords, Regex, as_rules
 from wsal_jax.labeling.inputs import read_votes
 from wsal_jax.labeling.rows import Batch
 from wsal_jax.labeling.rule_files import read_rules
@@ -54,8 +52,11 @@ def weak_votes(
     if votes is not None:
         parts.append(read_votes(votes, classes, abstain))
     if rules is not None and (rules := _read(rules)):
-        named = [_on_text(rule, featurizer, pool) for rule in rules]
-        parts.append(apply(named, pool, classes=classes, abstain=abstain))
+        if featurizer.has_text:
+            pool = computed(pool)
+            texts = Batch(featurizer.texts(pool))
+            rules = [_on_texts(rule, texts) for rule in rules]
+        parts.append(apply(rules, pool, classes=classes, abstain=abstain))
     if descriptions is not None:
         parts.append(_description_votes(featurizer, matrix, descriptions))
     if len({len(part) for part in parts}) > 1:
@@ -75,16 +76,12 @@ def _read(rules: Any) -> list[LabelingFunction]:
     return [] if isinstance(rules, list | tuple | Mapping) and not rules else as_rules(rules)
 
 
-def _on_text(rule: LabelingFunction, featurizer: Featurizer, pool: Any) -> LabelingFunction:
+def _on_texts(rule: LabelingFunction, texts: Batch) -> LabelingFunction:
     """A keyword or regex rule that names no column reads the text that the model reads."""
     find = rule.function
-    if not isinstance(find, Keywords | Regex) or find.column is not None or not featurizer.text:
+    if not isinstance(find, Keywords | Regex) or find.column is not None:
         return rule
-    if not hasattr(type(pool), "columns"):
-        return rule
-    return LabelingFunction(
-        rule.name, lambda rows: find(Batch(featurizer.texts(rows))), "columns", rule.label
-    )
+    return LabelingFunction(rule.name, lambda _: find(texts), "columns", rule.label)
 
 
 def _read_descriptions(descriptions: Any, classes: Any) -> dict[Any, str]:
@@ -138,7 +135,9 @@ def _in_one_space(
     """The pool's vectors, the descriptions', and which rows say anything. The others abstain."""
     if text.encoder is None:
         rows, names = matrix[:, -text.width :], text.words(list(descriptions.values()))
-        if unknown := [label for label, own in zip(descriptions, names, strict=True) if not own.any()]:
+        if unknown := [
+            label for label, own in zip(descriptions, names, strict=True) if not own.any()
+        ]:
             raise ValueError(
                 f"no word in the descriptions of {brief(unknown)} stands in two texts of the pool. "
                 "Use words that the texts use, or pass embed=True to compare by meaning."

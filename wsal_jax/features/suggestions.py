@@ -1,7 +1,7 @@
 """Help with rules: keywords worth a rule, rows that no rule covers, and a rule's mistakes."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -39,12 +39,13 @@ class Suggestion(LabelingFunction):
     keyword: str
     coverage: float
     precision: float
-    examples: tuple[str, ...] = field(default=())
+    examples: tuple[str, ...]
 
     def __repr__(self) -> str:
+        example = _around(self.keyword, self.examples[0])
         return (
             f"Suggestion({self.keyword!r} -> {self.label!r}, coverage {self.coverage:.1%}, "
-            f"precision about {self.precision:.0%}, as in {_around(self.keyword, self.examples[0])!r})"
+            f"precision about {self.precision:.0%}, as in {example!r})"
         )
 
 
@@ -181,7 +182,9 @@ def _suggestion(
 ) -> Suggestion:
     rule = keyword_rule(keyword, label)
     rows = np.random.default_rng(0).permutation(np.flatnonzero(rule.function(batch)))
-    shown = dict.fromkeys(batch.data[row] for row in rows[np.argsort(is_covered[rows], stable=True)])
+    shown = dict.fromkeys(
+        batch.data[row] for row in rows[np.argsort(is_covered[rows], stable=True)]
+    )
     return Suggestion(
         **vars(rule),
         keyword=keyword,

@@ -1,8 +1,9 @@
 """Labeling functions: rules that vote for a class or abstain."""
 
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import Any, Literal
 
@@ -151,6 +152,25 @@ def as_labeling_function(function: Any) -> LabelingFunction:
     if any(kind.__module__.startswith("snorkel.") for kind in type(function).__mro__):
         return LabelingFunction(function.name, function, "snorkel row")
     return labeling_function(function)
+
+
+def as_rules(functions: Any) -> list[LabelingFunction]:
+    """One function, a list of them or a mapping from their names, as rules of distinct names."""
+    if hasattr(functions, "shape"):
+        raise ValueError("the functions come first, and then the data: apply(functions, data).")
+    if isinstance(functions, Mapping):
+        rules = [replace(as_labeling_function(f), name=str(name)) for name, f in functions.items()]
+    else:
+        rules = list(map(as_labeling_function, [functions] if callable(functions) else functions))
+    if not rules:
+        raise ValueError("there are no labeling functions to apply. Pass one or more.")
+    for name, count in Counter(rule.name for rule in rules).items():
+        if count > 1:
+            raise ValueError(
+                f"{count} labeling functions share the name {name!r}. Give each its own with "
+                "name=, or pass a dict from names to functions."
+            )
+    return rules
 
 
 def _text_rule(name: str, find: Callable[[Batch], np.ndarray], label: Any) -> LabelingFunction:

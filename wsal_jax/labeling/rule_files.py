@@ -9,9 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from wsal_jax._host.atomic import replacing
-from wsal_jax.labeling.applier import _as_rules as as_rules
 from wsal_jax.labeling.factors import plain
-from wsal_jax.labeling.functions import Keywords, LabelingFunction, Regex, keyword_rule, regex_rule
+from wsal_jax.labeling.functions import (
+    Keywords,
+    LabelingFunction,
+    Regex,
+    as_rules,
+    keyword_rule,
+    regex_rule,
+)
 
 MOST_BYTES = 1 << 22
 
