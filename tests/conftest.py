@@ -22,7 +22,9 @@ import torch
 from hypothesis import settings
 
 from reference_torch.devices import available_devices, supports
+from tests import shapes
 
+shapes.install()
 jax.config.update("jax_numpy_rank_promotion", "raise")
 torch.set_num_threads(1)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=20, database=None)

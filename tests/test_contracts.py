@@ -2,6 +2,7 @@
 
 import inspect
 import pkgutil
+import re
 from importlib import import_module
 
 import chex
@@ -11,8 +12,8 @@ import numpy as np
 import pytest
 
 from tests import contracts
+from tests.shapes import PURE
 
-PURE = ["label_models", "end_models", "thresholds", "metrics", "blr", "active", "joint"]
 CASES = [
     case
     for module in pkgutil.iter_modules(contracts.__path__)
@@ -65,8 +66,13 @@ def test_float32_stays_float32_where_float64_is_enabled(case, x64):
     assert dtypes <= {np.dtype("float32")}
 
 
-@pytest.mark.parametrize("case", [case for case in CASES if case.grad], ids=lambda case: case.name)
-def test_gradient_matches_a_finite_difference(case, x64, rng):
+differentiable_cases = pytest.mark.parametrize(
+    "case", [case for case in CASES if case.grad], ids=lambda case: case.name
+)
+
+
+def along_a_line(case, rng):
+    """A number made of all the results, as a function of a step in the differentiable keyword."""
     traced = draw(case, 0)
     point = traced[case.grad]
     rates = jax.tree.map(lambda leaf: rng.uniform(0.5, 1, np.shape(leaf)), point)
@@ -79,10 +85,20 @@ def test_gradient_matches_a_finite_difference(case, x64, rng):
         leaves = filter(is_float, jax.tree.leaves(case(traced | {case.grad: moved})))
         return sum(jnp.sin(jnp.where(jnp.isfinite(leaf), leaf, 0)).sum() for leaf in leaves)
 
-    value_and_slope = jax.jit(jax.value_and_grad(summary))
+    return summary
+
+
+@differentiable_cases
+def test_gradient_matches_a_finite_difference_and_keeps_its_precision_on_a_gpu(case, x64, rng):
+    traced = jax.jit(jax.value_and_grad(along_a_line(case, rng))).trace(0.0)
+    value_and_slope = traced.lower().compile()
     difference = (value_and_slope(1e-6)[0] - value_and_slope(-1e-6)[0]) / 2e-6
     assert difference != 0
     np.testing.assert_allclose(value_and_slope(0.0)[1], difference, rtol=1e-3, atol=1e-6)
+
+    for_cuda = traced.lower(lowering_platforms=("cuda",)).as_text()
+    products = re.findall(r"stablehlo\.dot_general.*x?f\d\d>$", for_cuda, re.MULTILINE)
+    assert not [product for product in products if "HIGHEST" not in product]
 
 
 @pytest.mark.parametrize("area", PURE)
