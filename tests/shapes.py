@@ -35,10 +35,11 @@ def check(signature):
 
 
 def _arrays_only(hint):
-    """The hint with NumPy arrays allowed for JAX's, and anything allowed where it has no array."""
+    """The hint with NumPy arrays and numbers allowed for JAX's, and anything where it has none."""
     origin, parts = typing.get_origin(hint), typing.get_args(hint)
     if isinstance(hint, type) and issubclass(hint, AbstractArray):
-        return hint.dtype[typing.Any, hint.dim_str]
+        array = hint.dtype[typing.Any, hint.dim_str]
+        return array | int | float if hint.dim_str in ("", "...") else array
     if origin not in (tuple, typing.Union, types.UnionType):
         return object
     checked = [part if part is ... else _arrays_only(part) for part in parts]

@@ -138,7 +138,7 @@ class Training:
     key: PRNGKeyArray
 
     @property
-    def loss(self) -> Float[Array, ""]:
+    def loss(self) -> Float[Array, "..."]:
         """The best loss, or NaN after divergence, so that a sweep never chooses this run."""
         return jnp.where(self.status.diverged, jnp.nan, self.best_loss)
 

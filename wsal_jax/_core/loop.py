@@ -27,7 +27,7 @@ class Status:
         return Status(jnp.array(False), jnp.array(False), jnp.array(0, jnp.int32))
 
     @property
-    def finished(self) -> Bool[Array, ""]:
+    def finished(self) -> Bool[Array, "..."]:
         return self.converged | self.diverged
 
 

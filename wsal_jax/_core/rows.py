@@ -5,11 +5,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, Shaped
 
 
 def row_weights(
-    weights: Float[Array, " rows"] | None, n_rows: int, dtype: Any
+    weights: Shaped[Array, " rows"] | None, n_rows: int, dtype: Any
 ) -> Float[Array, " rows"]:
     """The given weights in `dtype`, or ones."""
     if weights is None:

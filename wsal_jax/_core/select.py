@@ -19,8 +19,8 @@ def argmin(losses: Float[Array, "... n"]) -> Int[Array, "..."]:
     return argmax(-losses)
 
 
-def lane(stacked: T, index: int | Int[Array, ""]) -> T:
-    """One entry along the leading axis of every leaf."""
+def lane(stacked: T, index: int | Int[Array, "..."]) -> T:
+    """`leaf[index]` of every leaf: one lane of a batch, or some of its rows."""
     return jax.tree.map(lambda leaf: leaf[index], stacked)
 
 
