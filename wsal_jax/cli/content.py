@@ -1,73 +1,127 @@
-"""Read a table's columns as the text or the features that a classifier learns from."""
+"""Read cells as numbers, and columns as the frame that a model learns from."""
 
-from collections.abc import Sequence
+import json
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from wsal_jax.cli.table import Table
+from wsal_jax._host.extras import require
+from wsal_jax.cli.columns import tidy
+from wsal_jax.cli.table import Table, as_text, pa, unguarded
 
-_MOST_CATEGORIES = 200
+MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>"}
+"""Words that stand for no value, where they can be no class or category."""
 
-
-def read_text(table: Table, column: int) -> np.ndarray:
-    return table.fetch([f"coalesce({table.text(column)}, '')"])[0]
-
-
-def read_features(table: Table, columns: Sequence[int]) -> np.ndarray:
-    """Finite numbers, from columns of numbers, Booleans, lists of numbers or category names."""
-    return np.column_stack([_feature(table, column) for column in columns])
-
-
-def _feature(table: Table, column: int) -> np.ndarray:
-    text = f"trim(coalesce({table.text(column)}, ''))"
-    if table.one(f"starts_with(first({text}), '[')"):
-        values = _lists(table, text)
-    else:
-        values = _numbers(table, text)
-        if np.isnan(values).all() and _holds_words(table, text):
-            return _categories(table, column, text)
-    for row in np.flatnonzero(~np.isfinite(values).all(axis=1))[:1]:
-        raise ValueError(
-            f"{table.place(row, column)} holds {read_text(table, column)[row][:40]!r}, where a "
-            "feature needs a finite number such as 1234.5. Correct it, or leave the column out."
-        )
-    return values
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+")
+# Amounts as people write them, such as $1,200, 12 % or (3.5).
+_AMOUNT = re.compile(r"[(+\-−]*[$€£¥]? ?[+\-−]?[.,]?\d[\d.,'\s]*[$€£¥%]?\)?")  # noqa: RUF001
+_BOOLEANS = {"false": 0.0, "true": 1.0}
 
 
-def _numbers(table: Table, text: str) -> np.ndarray:
-    """One column, with NaN where a cell is no number."""
-    number = f"replace({text}, ',', '.')" if _has_decimal_commas(table, text) else text
-    boolean = f"list_position(['false', 'true'], lower({text})) - 1"
-    (cells,) = table.fetch([f"coalesce(try_cast({number} as double), {boolean}, 'nan'::double)"])
-    return cells[:, None]
+def number(cell: str, mark: str = ",") -> float | None:
+    """The finite number that a cell spells, with a point or `mark` before its decimals."""
+    if not _NUMBER.fullmatch(cell) or "," in (cell := cell.replace(mark, ".")):
+        return None
+    return value if math.isfinite(value := float(cell)) else None
 
 
-def _lists(table: Table, text: str) -> np.ndarray:
-    """A column for each entry of the first row's list, with NaN where another does not fit."""
-    width = table.one(f"len(try_cast(first({text}) as double[]))") or 1
-    (cells,) = table.fetch([f"try_cast({text} as double[{width}])"])
-    masked = [np.full(width, np.nan) if cell is np.ma.masked else cell for cell in cells]
-    return np.stack([np.ma.filled(cell, np.nan) for cell in masked])
+def read_numbers(table: Table, column: int) -> np.ndarray:
+    """A column as floats, with NaN where a cell is empty. Any other word is an error."""
+    own = table.columns[column]
+    if not isinstance(own, list) and pa.types.is_floating(own.type):
+        values = own.to_numpy(zero_copy_only=False).astype(float)
+        if not np.isinf(values).any():
+            return values
+    cells, index = table.distinct(column)
+    mark = "," if _has_decimal_commas(cells) else "."
+    parsed = [_value(cell, mark) for cell in cells]
+    if None in parsed:
+        raise _unreadable(table, column, index == parsed.index(None), "a number such as 1234.5")
+    return np.array(parsed, float)[index]
 
 
-def _holds_words(table: Table, text: str) -> bool:
-    """Whether most filled cells have a letter first, as dates and amounts such as $5 do not."""
-    return bool(table.one(rf"avg(regexp_matches({text}, '^\pL')::int) filter ({text} != '') > 0.5"))
+def read_frame(
+    table: Table,
+    kinds: Mapping[int, str | None],
+    categories: Mapping[int, Sequence[str]] | None = None,
+    names: Sequence[str] | None = None,
+) -> Any:
+    """A pandas frame of some columns, each read as its kind, or as what its cells spell.
+
+    Args:
+        kinds: for each column "text", "number", "vector", another kind of `Featurizer`, or None.
+        categories: a fitted model's spelling of a column's categories.
+        names: a fitted model's names for the columns.
+    """
+    names = names or [table.name(j) or f"column{j}" for j in kinds]
+    for name in (name for at, name in enumerate(names) if name in names[:at]):
+        raise ValueError(f"two columns are called {name!r}. Rename one.")
+    columns = [
+        _read(table, j, kind or _spelled_kind(table, j), (categories or {}).get(j, ()))
+        for j, kind in kinds.items()
+    ]
+    return require("pandas", "cli").DataFrame(dict(zip(names, columns, strict=True)))
 
 
-def _categories(table: Table, column: int, text: str) -> np.ndarray:
-    """A column of 0 and 1 for each distinct name, whatever its case. Empty is a name too."""
-    if table.one(f"count(distinct lower({text}))") > _MOST_CATEGORIES:
-        raise ValueError(
-            f"column {table.names[column]!r} holds more than {_MOST_CATEGORIES} distinct words, "
-            "the limit on categories. Leave it out, or pass it to --text."
-        )
-    names, codes = np.unique(table.fetch([f"lower({text})"])[0], return_inverse=True)
-    return np.eye(len(names), dtype=np.float32)[codes]
+def _read(table: Table, column: int, kind: str, categories: Sequence[str]) -> Any:
+    if kind == "text":
+        return list(map(unguarded, as_text(table.columns[column]).fill_null("").to_pylist()))
+    if kind == "number":
+        return read_numbers(table, column)
+    return _vectors(table, column) if kind == "vector" else _words(table, column, categories)
 
 
-def _has_decimal_commas(table: Table, text: str) -> bool:
+def _spelled_kind(table: Table, column: int) -> str:
+    """Numbers if most distinct cells look so, which makes a stray word among them an error."""
+    cells = [cell for cell in table.distinct(column)[0][:1000] if cell.lower() not in MISSING]
+    if cells and all(re.fullmatch(r"\[[-+\d\s.,eE]+\]", cell) for cell in cells[:10]):
+        return "vector"
+    n_numbers = sum(_value(c, ",") is not None or bool(_AMOUNT.fullmatch(c)) for c in cells)
+    return "number" if 2 * n_numbers > len(cells) else "category"
+
+
+def _value(cell: str, mark: str) -> float | None:
+    if (value := number(cell, mark)) is not None:
+        return value
+    return math.nan if cell.lower() in MISSING else _BOOLEANS.get(cell.lower())
+
+
+def _has_decimal_commas(cells: list[str]) -> bool:
     """Whether a column has no points, and a comma that cannot be separating thousands."""
-    grouped = rf"regexp_full_match({text}, '[+-]?[1-9]\d{{0,2}}(,\d{{3}})+')"
-    decimal = f"bool_or(contains({text}, ',') and not {grouped})"
-    return bool(table.one(f"{decimal} and not bool_or(contains({text}, '.'))"))
+    has_comma = any("," in cell and not _GROUPED.fullmatch(cell) for cell in cells)
+    return has_comma and not any("." in cell for cell in cells)
+
+
+def _words(table: Table, column: int, known: Sequence[str]) -> np.ndarray:
+    """Each word in one spelling, the model's or else the commonest, and None where empty."""
+    cells, index = table.distinct(column)
+    cells, counts = list(map(unguarded, cells)), np.bincount(index).tolist()
+    ranked = [*known, *(cell for _, cell in sorted(zip(counts, cells, strict=True), reverse=True))]
+    # Short codes keep their case: Co is not CO.
+    best = {tidy(cell): cell for cell in reversed(ranked)}
+    exact = {*known, *(cell for cell in cells if len(cell) <= 2)}
+    spelled = [cell if cell in exact else best[tidy(cell)] for cell in cells]
+    return np.array([cell or None for cell in spelled], object)[index]
+
+
+def _vectors(table: Table, column: int) -> list[np.ndarray | None]:
+    vectors: list[np.ndarray | None] = []
+    for row, cell in enumerate(table.text(column).to_pylist()):
+        try:
+            vectors.append(np.array(json.loads(cell), float) if cell else None)
+        except (ValueError, TypeError):
+            at = np.arange(len(table)) == row
+            raise _unreadable(table, column, at, "a list of numbers such as [0.5, 2]") from None
+    return vectors
+
+
+def _unreadable(table: Table, column: int, is_bad: np.ndarray, needed: str) -> ValueError:
+    row = int(is_bad.argmax())
+    return ValueError(
+        f"{table.place(row, column)} holds {table.cell(row, column)[:40]!r}, where the column "
+        f"needs {needed}. Correct the cell, empty it, or leave the column out."
+    )

@@ -1,18 +1,26 @@
-"""`wsal label`: from a table of votes to a table of labels."""
+"""`wsal label`: from a table of votes or texts to a table of labels."""
 
 from argparse import Namespace
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from wsal_jax.cli.columns import find_column, find_columns, read_labels
-from wsal_jax.cli.content import read_features, read_text
-from wsal_jax.cli.table import Table, file_format, literal
-from wsal_jax.labeling import Votes
+from wsal_jax.cli import long, results, with_flags
+from wsal_jax.cli.columns import find_column, find_columns, named
+from wsal_jax.cli.content import read_frame
+from wsal_jax.cli.formats import read_table
+from wsal_jax.cli.formats.common import Reading
+from wsal_jax.cli.labels import encode, parse_label, read_factor
+from wsal_jax.cli.protect import Destination
+from wsal_jax.cli.results import GOLD, NEXT
+from wsal_jax.cli.rows import data_rows
+from wsal_jax.cli.table import Output, Table, texts
+from wsal_jax.cli.votes import VoteColumns
+from wsal_jax.labeling.factors import Factor
 
-_PREDICTION, _PROBABILITY, _NEXT, _GOLD = "prediction", "wsal_prob_", "wsal_next", "gold"
+if TYPE_CHECKING:
+    from wsal_jax.cli.models import Labelled
 
 
 @dataclass(frozen=True)
@@ -22,158 +30,131 @@ class Layout:
     results: list[int]
     votes: list[int]
     gold: int | None
-    text: int | None
+    text: list[int]
     features: list[int]
+
+    @property
+    def labels(self) -> list[int]:
+        return self.votes + ([] if self.gold is None else [self.gold])
 
 
 def run(options: Namespace) -> None:
-    file_format(options.out)
-    prior = _shares(options.prior)
-    table = Table(options.table)
+    _check_options(options)
+    options.prior = _shares(options.prior)
+    wanted = [*(options.long[:1] or options.votes), *options.text, *options.features]
+    how = Reading(wanted, options.encoding, options.sheet, options.quotes)
+    destination = Destination(options.out, options.table, how)
+    table, lines = read_table(options.table, how), None
+    is_fresh = not results.result_columns(table)
+    if options.long:
+        table, lines, is_fresh = _items(table, options, destination)
     layout = _layout(table, options)
-    _protect_input(table, layout, options.out)
-    _protect_answers(table, options.out, options.gold or _GOLD)
-    # In a table of nothing but votes, an empty row is a row on which every source abstains.
-    n_others = len(table.names) - len(layout.results + layout.votes) - (layout.gold is not None)
-    if table.is_text and n_others:
-        table.refuse_repeated_header()
-        if count := table.drop_empty_rows():
-            print(f"Left out {count:,} empty rows.")
-    classes = _items(options.classes)
-    votes, gold = read_labels(table, layout.votes, layout.gold, classes, options.abstain)
-    inputs = _inputs(table, layout)
+    destination.check(table, [options.gold or GOLD, GOLD])
+    if lines is None:
+        table = _data_rows(table, layout)
+
+    classes = None if options.classes is None else list(map(parse_label, options.classes))
+    sources = lines or VoteColumns.read(table, layout.votes, classes)
+    answers = [] if layout.gold is None else [read_factor(table, layout.gold, bool(classes))]
+    coding, codes = encode(sources.factors, answers, classes, parse_label(options.abstain))
+    votes = sources.build(coding, codes[: len(sources.factors)])
+    gold = codes[-1] if answers else np.full(len(table), -1)
+    kinds = dict.fromkeys(layout.text, "text") | dict.fromkeys(layout.features)
+    frame = read_frame(table, kinds) if kinds else None
 
     from wsal_jax.cli.models import label_rows  # JAX loads only once the input is known to be good
 
-    result = label_rows(votes, gold, inputs, prior, options.next)
-    _write(table, layout, votes, result, options.out)
-    print(result.report.replace("class_prior", "--prior"), end="\n\n")
+    result = label_rows(votes, gold, frame, list(map(table.name, layout.text)), options)
+    added = {}
+    if len(result.next):
+        if layout.gold is None and named(table, GOLD) is None:
+            added[GOLD] = texts([None] * len(table))
+        added[NEXT] = results.turns(len(table), result.next)
+    added |= results.class_results(coding.classes, result.codes, result.probabilities)
+    destination.write([Output(table, layout.results, added)], is_fresh)
+    print(with_flags(result.report), end="\n\n")
     if classes is None:
-        _print_lone_classes(table, layout, votes, gold)
-    _print_outcome(table, layout, votes, result, options.out)
+        _print_lone_classes([*sources.factors, *answers], codes, coding.classes)
+    _print_outcome(table, layout, coding.classes, result, options)
 
 
-def _items(words: list[str] | None) -> list[str] | None:
-    """An option's values, given as several words or as one with commas."""
-    return words[0].split(",") if words and len(words) == 1 else words
+def _check_options(options: Namespace) -> None:
+    if bool(options.votes) == bool(options.long):
+        raise ValueError("name the votes with either --votes or --long.")
 
 
 def _shares(words: list[str] | None) -> list[float] | None:
     try:
-        return None if words is None else [float(share) for share in _items(words) or ()]
+        return None if words is None else [float(share) for share in words]
     except ValueError:
         raise ValueError(
-            f"--prior takes shares such as 0.7,0.3, not {' '.join(words or ())}."
+            f"--prior takes shares such as 0.7,0.3, not {','.join(words or ())}."
         ) from None
 
 
-def _result_columns(table: Table) -> list[int]:
-    """The columns that an earlier run wrote."""
-    if not any(name.startswith(_PROBABILITY) for name in table.names):
-        return []
-    return [
-        j
-        for j, name in enumerate(table.names)
-        if name in (_PREDICTION, _NEXT) or name.startswith(_PROBABILITY)
-    ]
+def _items(table: Table, options: Namespace, out: Destination) -> tuple[Table, long.Lines, bool]:
+    """A row for each item, its answers, and whether all of it comes from a long table alone."""
+    is_long = named(table, results.VOTES) is None
+    if is_long and out.is_source:
+        raise ValueError(f"{out.path} is the input. Give -o another name.")
+    table = data_rows(table, [], keep_empty=False)
+    needed = [options.gold or GOLD, *options.text, *options.features]
+    items, lines = long.by_item(table, options.long, needed, options.classes is not None)
+    results.refuse_taken_name(items)
+    earlier = out.earlier() if is_long and options.gold else None
+    if earlier is None or named(earlier, results.VOTES) is None:
+        return items, lines, is_long
+    return long.carry_over(items, earlier, options.long[0], options.gold), lines, False
 
 
 def _layout(table: Table, options: Namespace) -> Layout:
     """No column plays two parts, so that a wide glob cannot leak the true labels."""
-    results = _result_columns(table)
-    gold = None if options.gold is None else find_column(table, options.gold, results)
-    text = None if options.text is None else find_column(table, options.text, [*results, gold])
-    taken = [*results, gold, text]
-    if _GOLD not in [*options.votes, *(options.features or ())]:
-        taken += [j for j, name in enumerate(table.names) if name.strip().lower() == _GOLD]
+    ours = results.result_columns(table)
+    will_add_gold = options.gold == GOLD and options.next and named(table, GOLD) is None
+    gold = find_column(table, options.gold, ours) if options.gold and not will_add_gold else None
+    taken = [*ours, gold, named(table, results.VOTES)]
+    text = find_columns(table, options.text, taken)
+    taken += text
+    if options.long:
+        taken.append(find_column(table, options.long[0]))
+    if GOLD not in [*options.votes, *options.features]:
+        taken.append(named(table, GOLD))
     votes = find_columns(table, options.votes, taken)
-    features = find_columns(table, options.features or (), [*taken, *votes])
-    return Layout(results, votes, gold, text, features)
+    return Layout(ours, votes, gold, text, find_columns(table, options.features, taken + votes))
 
 
-def _protect_input(table: Table, layout: Layout, out: Path) -> None:
-    if not layout.results and out.exists() and out.samefile(table.path):
-        raise ValueError(f"{out} is the input. Give -o another name; nothing was written.")
-    for j, name in enumerate(table.names):
-        if j not in layout.results and name.lower() in (_PREDICTION, _NEXT):
-            raise ValueError(
-                f"{table.path} has a column {name!r} of its own, a name that the results need. "
-                "Rename that column."
-            )
+def _data_rows(table: Table, layout: Layout) -> Table:
+    # In a table of nothing but votes or texts, an empty row is a row on which they are silent.
+    has_others = len(table.names) > len(layout.results + layout.labels + layout.text)
+    return data_rows(table, layout.labels + layout.features, keep_empty=not has_others)
 
 
-def _protect_answers(table: Table, out: Path, gold: str) -> None:
-    """Refuse to overwrite an earlier output whose marked rows have been filled in since."""
-    if not out.is_file() or out.samefile(table.path):
+def _print_lone_classes(factors: list[Factor], codes: list[np.ndarray], classes: Any) -> None:
+    """A class that rests on one cell may be a slip or a remark."""
+    if not codes:
         return
-    try:
-        earlier = Table(out)
-        marked, filled = (earlier.is_filled(find_column(earlier, name)) for name in (_NEXT, gold))
-    except ValueError:
-        return
-    known = (
-        table.one(f"count_if({table.is_filled(find_column(table, gold))})")
-        if _has(table, gold)
-        else 0
-    )
-    if earlier.one(f"bool_or({marked} and {filled}) and count_if({filled}) > {known}"):
-        raise ValueError(
-            f"{out} holds answers that {table.path} lacks. Run on {out} to use them, "
-            "or give -o another name."
-        )
-
-
-def _has(table: Table, column: str) -> bool:
-    return column.lower() in (name.strip().lower() for name in table.names)
-
-
-def _inputs(table: Table, layout: Layout) -> np.ndarray | None:
-    if layout.text is not None:
-        return read_text(table, layout.text)
-    return read_features(table, layout.features) if layout.features else None
-
-
-def _write(table: Table, layout: Layout, votes: Votes, result: Any, out: Path) -> None:
-    labels = votes.classes.tolist()
-    if not all(type(label) is int for label in labels):
-        labels = [str(label) for label in labels]
-    shares = {f"p{c}": column.round(9) for c, column in enumerate(result.probabilities.T)}
-    order = np.zeros(len(votes), np.int64)
-    order[result.next] = np.arange(1, len(result.next) + 1)
-    added = {}
-    if len(result.next) and layout.gold is None and not _has(table, _GOLD):
-        added[_GOLD] = "null::varchar"
-    if len(result.next):
-        added[_NEXT] = "nullif(turn, 0)"
-    added[_PREDICTION] = f"[{', '.join(map(literal, labels))}][code + 1]"
-    added |= {f"{_PROBABILITY}{label}": key for label, key in zip(labels, shares, strict=True)}
-    kept = [j for j in range(len(table.names)) if j not in layout.results]
-    table.write(out, kept, added, {"code": result.codes, "turn": order, **shares})
-
-
-def _print_lone_classes(table: Table, layout: Layout, votes: Votes, gold: np.ndarray) -> None:
-    """A class that rests on one cell may be a slip, a remark or a column's total."""
-    cells, columns = votes.to_dense(), [*layout.votes, layout.gold or 0]
-    size = len(votes.classes)
-    counts = np.sum([np.bincount(own[own >= 0], minlength=size) for own in (*cells.T, gold)], 0)
+    counts = np.sum([np.bincount(own[own >= 0], minlength=len(classes)) for own in codes], axis=0)
     for code in np.flatnonzero(counts == 1)[:5]:
-        row, j = np.argwhere(np.column_stack([cells == code, gold == code]))[0]
-        label, place = votes.classes.tolist()[code], table.place(row, columns[j])
-        print(f"Check {place}: no other cell holds {label!r}, which was taken for a class.")
+        for factor, own in zip(factors, codes, strict=True):
+            for row in np.flatnonzero(own == code):
+                if (place := factor.place(row)).startswith("row"):
+                    label = classes.tolist()[code]
+                    print(f"Check {place}: no other cell holds {label!r}, which became a class.")
 
 
-def _print_outcome(table: Table, layout: Layout, votes: Votes, result: Any, out: Path) -> None:
-    counts = np.bincount(result.codes, minlength=len(votes.classes))
-    tally = [f"{votes.classes[c]} ({counts[c]:,})" for c in np.argsort(-counts, kind="stable")[:8]]
-    print(f"Wrote {len(votes):,} rows to {out}: {', '.join(tally)}{', ...' * (len(counts) > 8)}.")
-    silent = np.count_nonzero(votes.to_dense().max(axis=1) < 0)
-    if silent and layout.text is None and not layout.features:
-        print(f"{silent:,} rows have no vote. Add --text or --features to label them from content.")
-    gold = _GOLD if layout.gold is None else table.names[layout.gold].strip()
+def _print_outcome(
+    table: Table, layout: Layout, classes: np.ndarray, result: "Labelled", options: Namespace
+) -> None:
+    counts = np.bincount(result.codes[result.codes >= 0], minlength=len(classes))
+    tally = [f"{classes[c]} ({counts[c]:,})" for c in np.argsort(-counts, kind="stable")[:8]]
+    more = ", ..." * (len(counts) > 8)
+    print(f"Wrote {len(table):,} rows to {options.out}: {', '.join(tally)}{more}.")
+    gold = GOLD if layout.gold is None else table.name(layout.gold)
     if len(result.next):
         print(
-            f"Fill in {gold!r} on the {len(result.next):,} rows that {_NEXT!r} numbers, "
-            f"then run again on {out} with --gold {gold!r}."
+            f"Fill in {gold!r} on the {len(result.next):,} rows that {NEXT!r} numbers, "
+            f"then run again on {options.out} with --gold {gold!r}."
         )
-    if layout.gold is None and _has(table, _GOLD):
-        print(f"The column {_GOLD!r} was not used. To learn from it, pass --gold {_GOLD}.")
+    unused = named(table, GOLD) if layout.gold is None else None
+    if unused is not None and table.is_filled(unused).any():
+        print(f"The column {GOLD!r} was not used. To learn from it, pass --gold {GOLD}.")

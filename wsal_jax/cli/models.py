@@ -1,5 +1,6 @@
 """The models behind `wsal label`."""
 
+from argparse import Namespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,11 +9,8 @@ from wsal_jax.estimators.label_digest import row_hashes
 from wsal_jax.estimators.label_model import LabelModel
 from wsal_jax.estimators.label_rows import VoteRows
 from wsal_jax.estimators.learner import ActiveLearner
+from wsal_jax.features import Featurizer
 from wsal_jax.labeling import Votes, encode_labels
-
-# Thai, Japanese and Chinese put no spaces between words, so each of their signs counts as one.
-_UNSPACED = r"\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_WORD = rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+"
 
 
 class Labelled(NamedTuple):
@@ -25,9 +23,10 @@ class Labelled(NamedTuple):
 
 
 def label_rows(
-    votes: Votes, gold: np.ndarray, inputs: np.ndarray | None, prior: Any, n_next: int
+    votes: Votes, gold: np.ndarray, inputs: Any, text: list[str], options: Namespace
 ) -> Labelled:
     """Label from the votes and the known codes in `gold`, and from texts or numbers if given."""
+    prior, n_next = options.prior, options.next
     truth = np.array([*votes.classes.tolist(), None])[gold]
     model = LabelModel(class_prior=prior).fit(votes, truth if (gold >= 0).any() else None)
     report = str(model.report())
@@ -36,27 +35,12 @@ def label_rows(
         codes = probabilities.argmax(axis=1)
         picks = _most_doubtful(votes, probabilities, np.flatnonzero(gold < 0), n_next)
     else:
-        features = inputs if inputs.ndim == 2 else text_features(inputs)
+        features = Featurizer.fit(inputs, text or None)[1]
         learner = ActiveLearner(features, "classification", votes=votes, label_model=model)
         learner.tell(np.flatnonzero(gold >= 0), truth[gold >= 0])
         probabilities, picks = learner.pool_proba(), learner.ask(n_next)
         codes = encode_labels(learner.pool_labels(), votes.classes)
-        if contradicted := learner.report().contradicted:
-            report += f"\nOn the rows with a true label, mostly wrong: {', '.join(contradicted)}."
     return Labelled(codes, probabilities.astype(np.float64), picks, report)
-
-
-def text_features(texts: np.ndarray) -> Any:
-    """TF-IDF of the words and word pairs that stand in two texts or more."""
-    from sklearn.feature_extraction.text import TfidfVectorizer
-
-    words = TfidfVectorizer(
-        sublinear_tf=True, ngram_range=(1, 2), min_df=2, token_pattern=_WORD, dtype=np.float32
-    )
-    try:
-        return words.fit_transform(texts)
-    except ValueError:
-        raise ValueError("no word stands in two rows of --text, so it can teach nothing.") from None
 
 
 def _most_doubtful(votes: Votes, probabilities: np.ndarray, rows: np.ndarray, n: int) -> np.ndarray:
