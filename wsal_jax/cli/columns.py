@@ -1,5 +1,6 @@
 """Find a table's columns by name or pattern."""
 
+import unicodedata
 from collections.abc import Container, Iterable, Mapping
 from fnmatch import fnmatchcase
 
@@ -19,12 +20,16 @@ def _matches_of_one(names: Mapping[int, str], part: str) -> list[int]:
     return (
         [j for j, name in names.items() if name == part]
         or [j for j, name in names.items() if fnmatchcase(name, part)]
-        or [j for j, name in names.items() if fnmatchcase(tidy(name), tidy(part))]
+        or [j for j, name in names.items() if fnmatchcase(_loose(name), _loose(part))]
     )
 
 
 def tidy(name: str) -> str:
-    return " ".join(name.casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def _loose(name: str) -> str:
+    return tidy(name).replace(" ", "_")
 
 
 def find_columns(

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,17 +17,21 @@ MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "<na>"}
 """Words that stand for no value, where they can be no class or category."""
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
-_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+")
+_GROUPED = re.compile(
+    r"[+-]?[1-9]\d{0,2}(?P<gap>[,. '])\d{3}((?P=gap)\d{3})*((?!(?P=gap))[.,]\d+)?"
+)
+_AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_LOCAL_DATE = re.compile(r"(\d{1,4}[./]\d\d?[./]|\d\d?[ -](\d\d?|[^\W\d]{3,9})[ -])\d{2,4}\b.*")
 # Amounts as people write them, such as $1,200, 12 % or (3.5).
-_AMOUNT = re.compile(r"[(+\-−]*[$€£¥]? ?[+\-−]?[.,]?\d[\d.,'\s]*[$€£¥%]?\)?")  # noqa: RUF001
+_AMOUNT = re.compile(r"[(+\-−]*[$€£¥]? ?[+\-−]?[.,]?\d[\d.,'\s\uff0e]*[$€£¥%]?\)?")  # noqa: RUF001
 _BOOLEANS = {"false": 0.0, "true": 1.0}
 
 
-def number(cell: str, mark: str = ",") -> float | None:
-    """The finite number that a cell spells, with a point or `mark` before its decimals."""
-    if not _NUMBER.fullmatch(cell) or "," in (cell := cell.replace(mark, ".")):
+def number(cell: str) -> float | None:
+    """The finite number that a cell spells, with a point or a comma before its decimals."""
+    if not _NUMBER.fullmatch(cell):
         return None
-    return value if math.isfinite(value := float(cell)) else None
+    return value if math.isfinite(value := float(cell.replace(",", "."))) else None
 
 
 def read_numbers(table: Table, column: int) -> np.ndarray:
@@ -37,8 +42,9 @@ def read_numbers(table: Table, column: int) -> np.ndarray:
         if not np.isinf(values).any():
             return values
     cells, index = table.distinct(column)
-    mark = "," if _has_decimal_commas(cells) else "."
-    parsed = [_value(cell, mark) for cell in cells]
+    cells = [unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-") for cell in cells]
+    mark, gaps = _number_style(cells)
+    parsed = [_value(cell, mark, gaps) for cell in cells]
     if None in parsed:
         raise _unreadable(table, column, index == parsed.index(None), "a number such as 1234.5")
     return np.array(parsed, float)[index]
@@ -80,20 +86,31 @@ def _spelled_kind(table: Table, column: int) -> str:
     cells = [cell for cell in table.distinct(column)[0][:1000] if cell.lower() not in MISSING]
     if cells and all(re.fullmatch(r"\[[-+\d\s.,eE]+\]", cell) for cell in cells[:10]):
         return "vector"
-    n_numbers = sum(_value(c, ",") is not None or bool(_AMOUNT.fullmatch(c)) for c in cells)
+    if 2 * sum(bool(_LOCAL_DATE.fullmatch(cell)) for cell in cells) > len(cells):
+        raise _unreadable(table, column, table.is_filled(column), "dates such as 2024-01-31")
+    n_numbers = sum(
+        bool(_NUMBER.fullmatch(cell) or _AMOUNT.fullmatch(cell)) or cell.lower() in _BOOLEANS
+        for cell in cells
+    )
     return "number" if 2 * n_numbers > len(cells) else "category"
 
 
-def _value(cell: str, mark: str) -> float | None:
-    if (value := number(cell, mark)) is not None:
+def _value(cell: str, mark: str, gaps: set[str]) -> float | None:
+    if gaps and (grouped := _GROUPED.fullmatch(cell)) and grouped["gap"] in gaps:
+        cell = cell.replace(grouped["gap"], "")
+    if ("," if mark == "." else ".") not in cell and (value := number(cell)) is not None:
         return value
     return math.nan if cell.lower() in MISSING else _BOOLEANS.get(cell.lower())
 
 
-def _has_decimal_commas(cells: list[str]) -> bool:
-    """Whether a column has no points, and a comma that cannot be separating thousands."""
-    has_comma = any("," in cell and not _GROUPED.fullmatch(cell) for cell in cells)
-    return has_comma and not any("." in cell for cell in cells)
+def _number_style(cells: list[str]) -> tuple[str, set[str]]:
+    """A column's decimal mark and its separators of thousands, from cells that leave no doubt."""
+    clear = [cell for cell in cells if not _AMBIGUOUS.fullmatch(cell)]
+    gaps = {found["gap"] for found in map(_GROUPED.fullmatch, clear) if found}
+    has_commas = "," not in gaps and any("," in cell for cell in clear)
+    has_points = "." not in gaps and any("." in cell for cell in cells)
+    mark = "," if (has_commas or "." in gaps) and not has_points and "," not in gaps else "."
+    return mark, gaps - {mark}
 
 
 def _words(table: Table, column: int, known: Sequence[str]) -> np.ndarray:
