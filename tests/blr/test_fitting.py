@@ -174,7 +174,7 @@ def test_a_category_has_one_length_scale_and_equally_distant_levels(rng):
     targets = np.sin(2 * features[:, 3] + levels)
     groups = np.array([0, 0, 0, 1], np.int32)
     scaling = blr.standardizer(blr.moments(features), groups, groups == 0)
-    assert scaling.n_inputs == 2
+    np.testing.assert_allclose(scaling.n_inputs, 2)
     np.testing.assert_allclose(scaling(features).var(axis=0) @ np.eye(2)[groups], 1)
     scales = fit(features, targets, scaling=scaling).feature_map.covariance.length_scale
     np.testing.assert_allclose(scales[:3], scales[0])

@@ -88,6 +88,11 @@ CASES = [
         {"robust": blr.Robust(exact_steps=1, max_passes=2)},
         grad="noise",
     ),
+    Case(
+        blr.linear_coefficients,
+        lambda rng: {"model": blr.Model(blr.bases.Standardized(scaling(rng)), posterior(rng))},
+        grad="model",
+    ),
     Case(blr.fences, features, {"tail": 0.2}, grad="features"),
     Case(
         blr.covariance_between,

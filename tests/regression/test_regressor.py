@@ -1,5 +1,6 @@
 import pickle
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,8 +9,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
-from wsal_jax import BayesianRegressor
-from wsal_jax.estimators import regression_chunks, regression_tally
+from wsal_jax import BayesianRegressor, blr
+from wsal_jax._host import streaming, streaming_fit
+from wsal_jax.blr.streaming import moments_at
 
 COEF = np.array([1.0, -2.0, 0.5])
 
@@ -155,14 +157,14 @@ def test_a_memory_map_is_read_in_chunks(rng, tmp_path, monkeypatch):
     expected = whole.predict(features, return_std=True)
     np.save(tmp_path / "features.npy", features)
     mapped = np.load(tmp_path / "features.npy", mmap_mode="r")
-    monkeypatch.setattr(regression_chunks, "CHUNK_ENTRIES", 128 * 3)
+    monkeypatch.setattr(streaming, "chunk_rows", lambda row_bytes: 128)
     found = BayesianRegressor().fit(mapped, targets).predict(mapped, return_std=True)
     np.testing.assert_allclose(found, expected, rtol=1e-9)
 
 
 @pytest.mark.parametrize("kind", ["plain", "far and constant", "collinear", "collinear later"])
 def test_many_chunks_give_the_least_squares_fit_whatever_the_conditioning(kind, rng, monkeypatch):
-    monkeypatch.setattr(regression_chunks, "CHUNK_ENTRIES", 128 * 3)
+    monkeypatch.setattr(streaming, "chunk_rows", lambda row_bytes: 128)
     features, weights = rng.normal(size=(1000, 3)), rng.integers(0, 3, 1000) * (np.arange(1000) > 0)
     if kind == "far and constant":
         features = np.column_stack([features[:, :2] + 1e6, np.full(1000, 0.1)])
@@ -181,26 +183,108 @@ def test_many_chunks_give_the_least_squares_fit_whatever_the_conditioning(kind, 
     np.testing.assert_allclose(np.abs(np.diag(found)), np.abs(np.diag(expected)), rtol=1e-8)
 
 
-def test_a_kernel_on_many_rows_stops_keeping_them_and_still_learns(rng, monkeypatch):
-    for module in (regression_chunks, regression_tally):
-        monkeypatch.setattr(module, "MOST_LANDMARKS", 64)
-    monkeypatch.setattr(regression_tally, "MOST_KEPT_ROWS", 150)
-    model, sizes = BayesianRegressor("auto"), []
-    for _ in range(4):
-        features = rng.normal(size=(100, 3))
-        model.partial_fit(features, np.sin(2 * features[:, 0]) + rng.normal(0, 0.1, 100))
-        assert np.mean(np.abs(model.predict(features) - np.sin(2 * features[:, 0]))) < 0.05
+SAMPLED = blr.Kernel(max_landmarks=64, max_tuning_rows=32, seed=3)
+
+
+@pytest.fixture
+def stream(rng, monkeypatch):
+    """Four batches of a wave, sorted along it, and more rows than a fit keeps."""
+    monkeypatch.setattr(streaming_fit, "MAX_KEPT_ROWS", 150)
+    features = np.sort(rng.uniform(0, 10, (400, 1)), axis=0)
+    targets = np.sin(2 * features[:, 0]) + rng.normal(0, 0.1, 400)
+    return list(zip(np.split(features, 4), np.split(targets, 4), strict=True))
+
+
+def joined(batches):
+    return tuple(map(np.concatenate, zip(*batches, strict=True)))
+
+
+@pytest.mark.parametrize(
+    ("basis", "n_rows", "robust"),
+    [("linear", 400, False), (SAMPLED, 400, False), ("linear", 100, True)],
+)
+def test_the_class_gives_what_fit_model_gives(stream, basis, n_rows, robust):
+    features, first = (part[:n_rows] for part in joined(stream))
+    targets = np.column_stack([first, 5 + features[:, 0] + first / 10])
+    targets[3::7, 0], targets[5, 1] = np.nan, 60
+    model = BayesianRegressor(basis, robust=robust).fit(features, targets)
+    with jax.enable_x64(True):
+        pure = blr.fit_model(features, targets, basis, robust=blr.Robust() if robust else None)
+        expected, own = jax.device_get([moments_at(m, features) for m in (pure, model.model_)])
+    for found in (model.predict(features, return_std=True), (own[0], own[2] ** 0.5)):
+        np.testing.assert_allclose(found, (expected[0], expected[2] ** 0.5), rtol=1e-5, atol=1e-6)
+    if robust:
+        assert np.argwhere(model.outliers_).tolist() == [[5, 1]]
+        np.testing.assert_allclose(features @ model.coef_.T + model.intercept_[None], own[0])
+
+
+def test_an_output_may_go_missing_in_a_later_batch(rows):
+    features, targets = rows[0], np.column_stack([rows[1], -rows[1]])
+    targets[70:, 1] = np.nan
+    model = BayesianRegressor().fit(features[:50], targets[:50])
+    model.partial_fit(features[50:], targets[50:])
+    alone = BayesianRegressor().fit(features[:70], targets[:70, 1])
+    np.testing.assert_allclose(model.coef_, [BayesianRegressor().fit(*rows).coef_, alone.coef_])
+
+
+def test_a_sorted_stream_with_a_kernel_is_as_fit_or_an_error(stream, monkeypatch):
+    features, targets = joined(stream)
+    whole = BayesianRegressor(SAMPLED).fit(features, targets)
+    assert np.abs(whole.predict(features) - np.sin(2 * features[:, 0])).mean() < 0.03
+    assert_same_fit(BayesianRegressor(SAMPLED).fit_batches(iter(stream)), whole, features, 1e-5)
+    monkeypatch.setattr(streaming_fit, "MAX_HELD_BYTES", 10_000)
+    assert_same_fit(BayesianRegressor(SAMPLED).fit_batches(stream), whole, features, 1e-5)
+    with pytest.raises(ValueError, match="sorted stream"):
+        BayesianRegressor(SAMPLED).fit_batches(iter(stream))
+    with pytest.raises(ValueError, match="sorted stream"):
+        BayesianRegressor(SAMPLED).fit(*joined(stream[:2])).partial_fit(*stream[3])
+
+
+def test_a_kernel_on_many_rows_stops_keeping_them_and_still_learns(stream):
+    model, sizes, (features, targets) = BayesianRegressor(SAMPLED), [], joined(stream)
+    for start in range(4):
+        model.partial_fit(features[start::4], targets[start::4])
+        assert np.abs(model.predict(features) - np.sin(2 * features[:, 0])).mean() < 0.05
         sizes.append(len(pickle.dumps(model)))
     assert model.model_.posterior.summary.count == 400
     assert sizes[3] < sizes[1] + 100
 
 
-def test_more_rows_do_not_recompile(rows, compilations):
+def test_a_frame_may_hold_categories(rows, rng):
+    frame = pd.DataFrame({"x": rows[0][:, 0], "kind": rng.choice(["a", "b", "c"], 100)})
+    targets = np.sin(frame.x + frame.kind.map({"a": 0, "b": 1, "c": 2}))
+    model = BayesianRegressor("auto").fit(frame, targets)
+    assert model.score(frame[["kind", "x"]], targets) > 0.99
+    assert len(set(model.model_.feature_map.covariance.length_scale)) == 2
+    with pytest.raises(ValueError, match="row 0 of column 'kind' holds a category"):
+        model.partial_fit(frame.assign(kind="d"), targets)
+    with pytest.raises(ValueError, match="row 0, column 'x'"):
+        model.fit(frame.assign(x=frame.x.shift()), targets)
+
+
+def test_rows_in_different_orders_are_an_error(rows):
+    frame, targets = pd.DataFrame(rows[0]), pd.Series(rows[1])
+    for batch in ((frame, targets[::-1]), (frame, targets, targets[::-1])):
+        with pytest.raises(ValueError, match="different orders"):
+            BayesianRegressor().fit(*batch)
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_a_six_by_six_prior_on_a_polynomial_of_degree_five(rows, fit_intercept):
+    x, prior = rows[0][:, :1], {"prior_mean": np.arange(6), "prior_cov": np.eye(6) + 1, "noise": 2}
+    model = BayesianRegressor("polynomial", degree=5, fit_intercept=fit_intercept, **prior)
+    powers = np.vander(x[:, 0], 6, increasing=True)
+    expected = BayesianRegressor(fit_intercept=False, **prior).fit(powers, rows[1]).coef_
+    np.testing.assert_allclose(np.r_[model.fit(x, rows[1]).intercept_, model.coef_], expected)
+
+
+def test_more_rows_and_other_widths_do_not_recompile(rows, compilations):
     model = BayesianRegressor().fit(rows[0][:5], rows[1][:5])
     model.predict(rows[0][:1], return_std=True)
     compilations.clear()
     for n in (6, 7, 100):
         model.partial_fit(rows[0][:n], rows[1][:n]).predict(rows[0][:n], return_std=True)
+    BayesianRegressor().fit(rows[0][:, :2], rows[1]).predict(rows[0][:, :2], return_std=True)
     assert not compilations
 
 
@@ -226,9 +310,10 @@ def test_a_bad_number_is_named_by_row_and_column_and_changes_nothing(rows, value
         ({"basis": "polynomial", "degree": 40}, "the limit is 5,000"),
         ({"basis": "rbf", "prior_mean": 1.0}, "no coefficients in your units"),
         ({"basis": lambda rows: rows[:2]}, "made 2 rows of 100"),
+        ({"robust": "yes"}, "robust must be"),
         ({"noise": 0}, "noise must be"),
         ({"noise": "low"}, "noise must be"),
-        ({"prior_mean": [1, 2, 3, 4]}, "3 coefficients beside the intercept"),
+        ({"prior_mean": [1, 2, 3, 4]}, "the model has 3 coefficients"),
         ({"prior_cov": [1, -1, 1]}, "coefficient 1 a variance of -1"),
         ({"prior_cov": [[1, 2, 0], [2, 1, 0], [0, 0, 1]]}, "positive definite"),
     ],

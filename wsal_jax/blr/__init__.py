@@ -7,7 +7,14 @@
 from wsal_jax.blr.bases import Basis, Exact, FeatureMap, Identity, Linear
 from wsal_jax.blr.fitting import adapt, as_basis, fit_model
 from wsal_jax.blr.kernels import Kernel
-from wsal_jax.blr.model import Model, covariance_between, expand, interval, sample
+from wsal_jax.blr.model import (
+    Model,
+    covariance_between,
+    expand,
+    interval,
+    linear_coefficients,
+    sample,
+)
 from wsal_jax.blr.polynomial import (
     Polynomial,
     format_polynomial,
@@ -49,6 +56,7 @@ __all__ = [
     "fit_model",
     "format_polynomial",
     "interval",
+    "linear_coefficients",
     "merge",
     "moments",
     "polynomial_coefficients",

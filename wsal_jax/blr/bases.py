@@ -116,8 +116,11 @@ class Standardized(Exact):
     scaling: Scaling
 
     def __call__(self, features: Features) -> Expanded:
-        gain = 1 / (self.scaling.scale * jnp.sqrt(self.scaling.n_inputs))
-        return (features - self.scaling.center[None]) * gain[None]
+        return (features - self.scaling.center[None]) * self.gain[None]
+
+    @property
+    def gain(self) -> Float[Array, " features"]:
+        return 1 / (self.scaling.scale * jnp.sqrt(self.scaling.n_inputs))
 
 
 @pytree
@@ -140,4 +143,4 @@ def scaling_under(prior: Prior, scaling: Scaling) -> Scaling | None:
     varies, has_level = scaling.inputs >= 0, scaling.center != 0
     scale = jnp.hypot(scaling.center, scaling.scale * (varies | ~has_level))
     inputs = jnp.where(varies | has_level, jnp.arange(len(scale), dtype=jnp.int32), -1)
-    return Scaling(jnp.zeros_like(scale), scale, inputs)
+    return Scaling(jnp.zeros_like(scale), scale, inputs, jnp.sum(inputs >= 0, dtype=scale.dtype))

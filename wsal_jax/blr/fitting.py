@@ -244,14 +244,19 @@ def _fit_robustly(rows: _Output, robust: Robust) -> Model:
         return replace(model, outliers=outliers), precisions
 
     def refit(state: tuple) -> tuple[tuple, Array]:
-        model, precisions = fit_without(state[1])
+        _, left_out, threshold = state
+        model, precisions = fit_without(left_out)
         judged = model, rows.features, rows.targets, rows.weights * precisions
         fit = smoother(*jax.lax.stop_gradient(judged))
-        outliers = find_outliers(robust, fit, jax.lax.stop_gradient(rows.targets))
-        return (model, outliers), jnp.sum(outliers != state[1]).astype(rows.targets.dtype)
+        outliers = find_outliers(
+            replace(robust, threshold=threshold), fit, jax.lax.stop_gradient(rows.targets)
+        )
+        return (model, outliers, robust.threshold), jnp.sum(outliers != left_out).astype(
+            rows.targets.dtype
+        )
 
     none = jnp.zeros(len(rows.targets), bool)
     blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(fit_without, none)[0])
-    passes = robust.max_passes
-    (model, _), status = iterate(refit, (blank, none), max_steps=passes, tol=0, differentiable=True)
+    start, passes = (blank, none, robust.suspicion), robust.max_passes
+    (model, *_), status = iterate(refit, start, max_steps=passes, tol=0, differentiable=True)
     return replace(model, status=status)

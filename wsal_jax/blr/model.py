@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from wsal_jax._core import Status, jit, lane, pytree, static
-from wsal_jax.blr.bases import Expanded, FeatureMap
+from wsal_jax.blr.bases import Expanded, FeatureMap, Identity, Standardized
 from wsal_jax.blr.evidence import student_variance
 from wsal_jax.blr.posterior import Posterior, Prediction, predict
 from wsal_jax.blr.summary import Features
@@ -53,6 +53,23 @@ class Model:
 def expand(feature_map: FeatureMap, features: Features) -> Expanded:
     """The features that the map makes of these rows."""
     return feature_map(features)
+
+
+@jit
+def linear_coefficients(
+    model: Model,
+) -> tuple[Float[Array, "*outputs features"], Float[Array, "*outputs"], Array]:
+    """A linear model's coefficients in the user's units, its intercept, and their covariance."""
+    if model.separate:
+        return jax.vmap(linear_coefficients)(model.unstacked())
+    posterior, feature_map = model.posterior, model.feature_map
+    if isinstance(feature_map, Identity):
+        return posterior.coef, posterior.intercept, posterior.covariance
+    if not isinstance(feature_map, Standardized):
+        raise ValueError("this needs a model that was fitted with the linear basis")
+    gain = jnp.diag(feature_map.gain)
+    coef, factor = posterior.coef @ gain, posterior.factor @ gain
+    return coef, posterior.intercept - coef @ feature_map.scaling.center, factor.mT @ factor
 
 
 @jit

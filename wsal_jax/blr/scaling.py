@@ -27,11 +27,13 @@ class Scaling:
     Attributes:
         groups: The input that each column belongs to, from 0 up, or -1 for a constant column.
             With None each column is an input.
+        variance: The sum of the scaled columns' variances; with None, the number of columns.
     """
 
     center: PerFeature
     scale: PerFeature
     groups: Groups | None = None
+    variance: Float[Array, ""] | None = None
 
     def __call__(self, features: Features) -> Features:
         return (features - self.center[None]) / self.scale[None]
@@ -42,9 +44,10 @@ class Scaling:
 
     @property
     def n_inputs(self) -> Float[Array, ""]:
-        """How many inputs vary, and at least 1. A category counts once."""
-        is_used = jnp.zeros_like(self.scale).at[self.inputs].max(self.inputs >= 0)
-        return jnp.maximum(is_used.sum(), 1)
+        """How many columns vary, and at least 1. A category's count as one."""
+        return jnp.maximum(
+            jnp.ones_like(self.scale).sum() if self.variance is None else self.variance, 1
+        )
 
 
 @pytree
@@ -99,12 +102,14 @@ def standardizer(
     variance = moments.squares / jnp.where(moments.count > 0, moments.count, 1)
     varies = variance > (2 * jnp.finfo(variance.dtype).eps * moments.mean) ** 2
     groups = jnp.arange(len(variance), dtype=jnp.int32) if groups is None else groups
+    shares = varies.astype(variance.dtype)
     if categorical is not None:
         totals = jnp.zeros_like(variance).at[groups].add(variance * categorical)
+        shares = jnp.where(categorical, variance / jnp.where(totals > 0, totals, 1)[groups], shares)
         variance = jnp.where(categorical, totals[groups], variance)
         varies = jnp.where(categorical, variance > 0, varies)
     scale = jnp.sqrt(jnp.where(varies, variance, 1))
-    return Scaling(moments.mean, scale, jnp.where(varies, groups, -1))
+    return Scaling(moments.mean, scale, jnp.where(varies, groups, -1), shares.sum())
 
 
 @jit(static=("max_rows",))

@@ -2,12 +2,11 @@
 
 from dataclasses import replace
 
-import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
-from wsal_jax._core import jit, pytree, row_weights, static
-from wsal_jax._core.triangular import data_factor, products_factor, tall_factor
+from wsal_jax._core import compat, jit, pytree, row_weights, static
+from wsal_jax._core.triangular import data_factor, tall_factor
 
 Features = Float[Array, "rows features"]
 Targets = Float[Array, "rows *outputs"]
@@ -44,26 +43,6 @@ def summarize(features: Features, targets: Targets, weights: Weights | None = No
     return Summary(weights.sum(), mean, factor, features.shape[1], targets.shape[1:])
 
 
-def cross_products(
-    features: Features, targets: Targets, weights: Weights, origin: Float[Array, " columns"]
-) -> Float[Array, "columns+1 columns+1"]:
-    """Of a column of ones and the rows less `origin`. Those of several chunks add up."""
-    shifted = jnp.column_stack([features, targets]) - origin[None]
-    rows = jnp.pad(shifted, ((0, 0), (1, 0)), constant_values=1) * jnp.sqrt(weights)[:, None]
-    # Held as a transposed copy, the left side gets the faster of XLA's two CPU kernels.
-    return jax.lax.optimization_barrier(rows.T) @ rows
-
-
-def summary_of_products(
-    products: Float[Array, "columns+1 columns+1"], origin: Float[Array, " columns"], like: Summary
-) -> tuple[Summary, Bool[Array, ""]]:
-    """The summary from `cross_products`, and whether it is as good as that of `summarize`."""
-    factor, is_sound = products_factor(products)
-    count = products[0, 0]
-    mean = origin + products[0, 1:] / count
-    return replace(like, count=count, mean=mean, factor=factor[1:, 1:]), is_sound & (count > 0)
-
-
 @jit
 def merge(first: Summary, second: Summary) -> Summary:
     """The summary of the rows of both."""
@@ -86,7 +65,7 @@ def centered(rows: Array, weights: Weights) -> tuple[Array, Array]:
         return jnp.zeros(rows.shape[1], rows.dtype), rows
     total = weights.sum()
     # The first row that counts. Taken twice: a slice of one would gather all rows of all shards.
-    first = jnp.argmax(jax.lax.optimization_barrier(weights > 0))
+    first = jnp.argmax(compat.materialize(weights > 0))
     origin = jnp.where(total > 0, rows[jnp.full(2, first)].max(axis=0), 0)
     shifted = jnp.where(weights[:, None] > 0, rows - origin[None], 0)
     # A sum is added up as a tree, and in float32 keeps two more digits than a product would.

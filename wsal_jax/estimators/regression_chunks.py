@@ -14,7 +14,7 @@ from wsal_jax._host.execution import host_call, in_threads, one_blas_thread
 from wsal_jax._host.padding import bucket, pad_rows, stack_rows
 from wsal_jax._host.progress import progress
 from wsal_jax.blr.fitting import solve_model
-from wsal_jax.blr.summary import cross_products, summary_of_products
+from wsal_jax.blr import streaming
 
 CHUNK_ENTRIES = 1 << 18
 FEWEST_ROWS = 128
@@ -198,13 +198,13 @@ def _one_row(feature_map: blr.FeatureMap, features: Any, targets: Any) -> jax.Ar
 def _products(
     feature_map: blr.FeatureMap, origin: Any, features: Any, targets: Any, weights: Any
 ) -> jax.Array:
-    return cross_products(feature_map(features), targets, weights, origin)
+    return streaming.cross_products(feature_map, origin, features, targets, weights)
 
 
 @jit
 def _add_products(earlier: blr.Summary, products: Any, origin: Any) -> tuple[blr.Summary, Any]:
-    summary, is_sound = summary_of_products(products, origin, earlier)
-    return blr.merge(earlier, summary), is_sound
+    summary, is_sound = streaming.add_products(earlier, products, origin)
+    return summary, is_sound
 
 
 @jit

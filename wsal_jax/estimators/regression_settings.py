@@ -10,34 +10,23 @@ import numpy as np
 
 from wsal_jax import blr
 from wsal_jax._host.features import as_features, as_numbers, check_finite
-from wsal_jax.blr.kernels import KINDS
 
-MOST_FEATURES = 5000
+MAX_FEATURES = 5000
 
 Function = Callable[[np.ndarray], Any] | None
 
 
 def read_basis(basis: Any, degree: Any = 2) -> tuple[blr.Basis, Function]:
     """The basis, and the user's function if it is to be applied first."""
-    if isinstance(basis, str):
-        named: dict[str, blr.Basis] = {
-            "auto": blr.Kernel(),
-            "linear": blr.Linear(),
-            "polynomial": blr.Polynomial(degree),
-            **{kind: blr.Kernel(kind) for kind in KINDS},
-        }
-        if basis not in named:
-            raise ValueError(f"basis must be one of {list(named)} or a function, not {basis!r}.")
-        basis = named[basis]
+    if callable(basis) and not isinstance(basis, blr.Basis):
+        return blr.Linear(), basis
+    is_polynomial = isinstance(basis, str) and basis == "polynomial"
+    basis = blr.Polynomial(degree) if is_polynomial else blr.as_basis(basis)
     if isinstance(basis, blr.Polynomial) and not (
         isinstance(basis.degree, Integral) and 1 <= int(basis.degree) <= 50
     ):
         raise ValueError(f"degree must be a whole number from 1 to 50, not {basis.degree!r}.")
-    if isinstance(basis, blr.Basis) and not isinstance(basis, type):
-        return basis, None
-    if callable(basis):
-        return blr.Linear(), basis
-    raise ValueError(f"basis must be a name, a function or a blr.Basis, not {basis!r}.")
+    return basis, None
 
 
 def apply_function(function: Function, features: np.ndarray) -> np.ndarray:
@@ -58,6 +47,9 @@ def read_prior(prior: blr.Prior, basis: blr.Basis, n_inputs: int) -> blr.Prior:
     """The prior in float64, once it and the basis are known to suit `n_inputs` features."""
     width = checked_width(basis, n_inputs)
     mean, cov, noise = prior.mean, prior.cov, prior.noise
+    sizes = [np.shape(part)[:1] for part in (mean, cov)]
+    if isinstance(basis, blr.Polynomial) and (width + 1,) in sizes:
+        width += 1  # the constant term's entry
     if isinstance(basis, blr.Kernel):
         _check_kernel(basis, n_inputs, mean, cov)
     if noise is not None and not (isinstance(np.asarray(noise)[()], Real) and 0 < noise < np.inf):
@@ -75,26 +67,21 @@ def checked_width(basis: blr.Basis, n_inputs: int) -> int:
     width = n_inputs
     if isinstance(basis, blr.Polynomial):
         width = comb(n_inputs + basis.degree, basis.degree) - 1
-    if width > MOST_FEATURES:
+    if width > MAX_FEATURES:
         raise ValueError(
-            f"the model would have {width:,} features, and the limit is {MOST_FEATURES:,}. "
+            f"the model would have {width:,} features, and the limit is {MAX_FEATURES:,}. "
             "Reduce the columns first, for instance with PCA, or lower the degree."
         )
     return width
 
 
-def read_targets(y: Any, n_rows: int, first_row: int = 0) -> np.ndarray:
-    """One finite number for each row, or a row of them."""
-    if y is None:
-        raise ValueError("the fit requires y to be passed, but the target y is None.")
-    targets = as_numbers(y, "labels")
-    if targets.ndim not in (1, 2) or len(targets) != n_rows or 0 in targets.shape[1:]:
-        raise ValueError(
-            f"y has shape {targets.shape}, for {n_rows} rows of features. "
-            "Pass one number for each row, or one column for each output."
-        )
-    check_finite(targets, "labels", first_row=first_row)
-    return targets
+def read_robust(robust: Any) -> blr.Robust | None:
+    """The settings of a robust fit, or None for a plain one."""
+    if isinstance(robust, bool | np.bool_):
+        return blr.Robust() if robust else None
+    if not isinstance(robust, blr.Robust | None):
+        raise ValueError(f"robust must be True, False or a blr.Robust, not {robust!r}.")
+    return robust
 
 
 def _check_kernel(kernel: blr.Kernel, n_inputs: int, mean: Any, cov: Any) -> None:
@@ -137,6 +124,7 @@ def _read_cov(cov: Any, width: int) -> np.ndarray:
 
 def _wrong_shape(name: str, shape: tuple[int, ...], width: int) -> ValueError:
     return ValueError(
-        f"{name} has shape {shape}, but the model has {width} coefficients beside the intercept. "
-        "For a prior on the intercept, pass fit_intercept=False and add a column of ones."
+        f"{name} has shape {shape}, but the model has {width} coefficients. "
+        "For a prior on the intercept, give a polynomial basis one more entry in front, in both "
+        "mean and covariance; with another, pass fit_intercept=False and add a column of ones."
     )

@@ -1,6 +1,8 @@
 """`BayesianRegressor`: closed-form Bayesian regression as a scikit-learn estimator."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -8,25 +10,27 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from wsal_jax import blr
-from wsal_jax._host.features import Names, as_features, check_finite
-from wsal_jax._host.progress import progress
-from wsal_jax.estimators.regression_chunks import LabelledRows, in_float64, means_at, prediction_at
+from wsal_jax._host.streaming import in_float64
+from wsal_jax._host.streaming_fit import StreamingFit
+from wsal_jax._host.summaries import (
+    SMALL_ROWS,
+    check_determined,
+    means_at,
+    n_padded_columns,
+    prediction_at,
+    with_width,
+    without_padding,
+)
+from wsal_jax.estimators.regression_batches import Batch, Batches, Reader
 from wsal_jax.estimators.regression_settings import (
-    Function,
-    apply_function,
     read_basis,
     read_prior,
-    read_targets,
+    read_robust,
 )
-from wsal_jax.estimators.regression_tally import Tally
-from wsal_jax.estimators.settings import read_weights
-
-# A coefficient this much less certain than it would be alone is set by rounding errors.
-_MOST_INFLATION = 1e26
 
 
 class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
-    """Bayesian regression whose intervals hold from three labels up. It computes in float64.
+    """`blr.fit_model` in float64, on any number of rows. Its intervals hold from three labels up.
 
     Args:
         basis: "linear", "polynomial", "matern", "rbf", "auto" (a Matern curve and a linear trend,
@@ -37,14 +41,12 @@ class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         prior_cov: Their prior variance, variances or covariance matrix; `np.inf` is a flat prior.
             With None, features are standardised and the prior's scale is averaged by evidence.
         noise: The standard deviation of the noise. With None it is inferred.
+        robust: Whether to leave out labels that the others contradict; or a `blr.Robust`.
 
     Attributes:
-        model_: The fitted `blr.Model`, with NumPy arrays as leaves.
         noise_: The standard deviation of the noise.
         log_evidence_: The log density of the targets under the prior.
     """
-
-    _function: Function
 
     def __init__(
         self,
@@ -55,6 +57,7 @@ class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         prior_mean: Any = None,
         prior_cov: Any = None,
         noise: float | None = None,
+        robust: bool | blr.Robust = False,
     ) -> None:
         self.basis = basis
         self.degree = degree
@@ -62,41 +65,61 @@ class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.prior_mean = prior_mean
         self.prior_cov = prior_cov
         self.noise = noise
+        self.robust = robust
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "BayesianRegressor":
         """Fit these rows alone. A weight counts as that many copies of its row.
 
         Rows are read in chunks, so a memory-mapped array of floats can be larger than memory.
         """
-        return self.fit_batches([(X, y, sample_weight)])
+        reader, fit = self._start(X, y)
+        return self._keep(reader, fit.plus([reader.rows((X, y, sample_weight))]))
 
-    def fit_batches(self, batches: Iterable[Sequence[Any]]) -> "BayesianRegressor":
-        """Fit the rows of all batches, each `(X, y)` or `(X, y, sample_weight)`, in one pass."""
-        return self._learn(batches, None, None)
+    def fit_batches(self, batches: Iterable[Batch]) -> "BayesianRegressor":
+        """Fit the rows of all batches, each `(X, y)` or `(X, y, sample_weight)`."""
+        rest = iter(batches)
+        if (first := next(rest, None)) is None:
+            raise ValueError("there are no batches to fit. An iterator can be read only once.")
+        reader, fit = self._start(*first[:2])
+        blocks = Batches(reader, chain([first], rest), batches)
+        return self._keep(
+            reader, fit.plus(iter(blocks) if isinstance(batches, Iterator) else blocks)
+        )
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> "BayesianRegressor":
         """Add rows, under the settings of the first call. The result is that of one `fit`."""
-        if not hasattr(self, "model_"):
-            return self._learn([(X, y, sample_weight)], None, None, may_be_empty=True)
-        return self._learn([(X, y, sample_weight)], self._tally, self._like, may_be_empty=True)
+        reader, fit = (self._reader, self._fit) if hasattr(self, "_fit") else self._start(X, y)
+        added = fit.plus([reader.rows((X, y, sample_weight))])
+        return self._keep(reader, added, may_be_empty=True)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The mean at each row; on request also the deviation of a new label, noise included."""
-        features = self._features(X)
         if not return_std:
-            return means_at(self.model_, features)
-        prediction = prediction_at(self.model_, features)
+            return means_at(*self._model_and_rows(X))
+        prediction = prediction_at(*self._model_and_rows(X))
         return prediction.mean, prediction.std
 
     def predict_interval(self, X: Any, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """`(low, high)`: where a new label falls with probability `level`."""
-        features = self._features(X)
-        return blr.interval(prediction_at(self.model_, features), level)
+        return blr.interval(prediction_at(*self._model_and_rows(X)), level)
 
     def formula(self, digits: int = 3) -> str:
         """The fitted polynomial as text, for the polynomial basis."""
+        model, coder = self.model_, self._reader.featurizer
+        return blr.format_polynomial(model, coder.feature_names_in and coder.names, digits)
+
+    @property
+    def model_(self) -> blr.Model:
+        """The fitted `blr.Model`, with NumPy arrays as leaves."""
         check_is_fitted(self)
-        return blr.format_polynomial(self.model_, self._like[1], digits)
+        return without_padding(self._model, self._reader.n_padded)
+
+    @property
+    def outliers_(self) -> np.ndarray:
+        """For a robust fit, which labels were left out: booleans in the shape of `y`."""
+        if self.model_.outliers is None:
+            raise AttributeError("only a fit with robust=True looks for outliers")
+        return np.asarray(self._model.outliers).T
 
     @property
     def coef_(self) -> np.ndarray:
@@ -106,90 +129,61 @@ class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     @property
     def intercept_(self) -> Any:
         """The prediction where all features are 0."""
-        return self._coefficients()[1][()]
+        return np.asarray(self._coefficients()[1])[()]
 
     @property
     def coef_cov_(self) -> np.ndarray:
         """The posterior covariance of `coef_`."""
         return self._coefficients()[2]
 
-    def _learn(
+    def _start(self, X: Any, y: Any) -> tuple[Reader, StreamingFit]:
+        basis, function = read_basis(self.basis, self.degree)
+        reader, robust = Reader.like(X, y, function), read_robust(self.robust)
+        # Numbers are only measured here, since checking them twice would slow a large fit.
+        is_plain = function is None and reader.featurizer.table is None
+        width = reader.featurizer.n_features_in if is_plain else reader.features(X).shape[1]
+        settings = self.prior_mean, self.prior_cov, self.noise
+        prior = read_prior(blr.Prior(*settings, intercept=bool(self.fit_intercept)), basis, width)
+        reader = replace(reader, n_padded=n_padded_columns(basis, prior, len(np.asarray(y)), width))
+        fit, coder = StreamingFit(basis, prior, reader.output_shape, robust), reader.featurizer
+        if isinstance(basis, blr.Kernel) and coder.table is not None:
+            columns = coder.groups, coder.is_categorical
+            groups, categorical = (np.pad(part, (0, reader.n_padded)) for part in columns)
+            fit = replace(fit, groups=groups, categorical=categorical)
+        return reader, fit
+
+    def _keep(
         self,
-        batches: Iterable[Sequence[Any]],
-        tally: Tally | None,
-        like: tuple[int, Names] | None,
+        reader: Reader,
+        fit: StreamingFit,
+        model: blr.Model | None = None,
         may_be_empty: bool = False,
     ) -> "BayesianRegressor":
-        basis, function = read_basis(self.basis, self.degree)
-        function, first_row = function if tally is None else self._function, 0
-        for X, y, *weights in progress(batches, "fitting batches"):
-            features, names = as_features(X, like=like, finite=False)
-            check_finite(features, "features", names, first_row)
-            like, n_rows = like or (features.shape[1], names), len(features)
-            rows = LabelledRows(
-                apply_function(function, features),
-                read_targets(y, n_rows, first_row),
-                read_weights(weights[0] if weights else None, n_rows),
-            )
-            tally = (tally or self._new_tally(basis, rows)).plus(rows)
-            first_row += n_rows
-        if tally is None or like is None:
-            raise ValueError("there are no batches to fit. An iterator can be read only once.")
-        model = tally.model()
-        _check_fit(model, may_be_empty)
-        self._keep(model, tally, like)
-        self._function = function
-        return self
-
-    def _new_tally(self, basis: blr.Basis, rows: LabelledRows) -> Tally:
-        prior = blr.Prior(
-            self.prior_mean, self.prior_cov, self.noise, intercept=bool(self.fit_intercept)
-        )
-        return Tally(
-            basis, read_prior(prior, basis, rows.features.shape[1]), rows.targets.shape[1:]
-        )
-
-    def _keep(self, model: blr.Model, tally: Tally, like: tuple[int, Names]) -> None:
-        self.model_, self._tally, self._like = model, tally, like
+        """Take on a fit and its model, once nothing more can fail."""
+        model = model or fit.model()
+        check_determined(model, may_be_empty)
+        self._reader, self._fit, self._model = reader, fit, model
         self.noise_ = np.sqrt(model.posterior.noise_variance)
         self.log_evidence_ = model.posterior.log_evidence[()]
-        self.n_features_in_, names = like
+        self.n_features_in_ = reader.featurizer.n_features_in
         self.__dict__.pop("feature_names_in_", None)
-        if names:
+        if names := reader.featurizer.feature_names_in:
             self.feature_names_in_ = np.array(names, object)
+        return self
 
-    def _features(self, X: Any) -> np.ndarray:
+    def _model_and_rows(self, X: Any) -> tuple[blr.Model, np.ndarray]:
         check_is_fitted(self)
-        return apply_function(self._function, as_features(X, like=self._like)[0])
+        features = self._reader.features(X)
+        if len(features) > SMALL_ROWS:
+            return self.model_, features
+        return self._model, with_width(features, features.shape[1] + self._reader.n_padded)
 
     def _coefficients(self) -> tuple[Any, Any, Any]:
-        check_is_fitted(self)
-        posterior = self.model_.posterior
-        if isinstance(self._tally.basis, blr.Polynomial):
-            return in_float64(blr.polynomial_coefficients)(self.model_)
-        if isinstance(self._tally.basis, blr.Linear):
-            return posterior.coef, np.asarray(posterior.intercept), posterior.covariance
-        raise AttributeError("only linear, polynomial and function bases have coefficients")
-
-
-def _check_fit(model: blr.Model, may_be_empty: bool) -> None:
-    posterior = model.posterior
-    summary, cov = posterior.summary, posterior.prior.cov
-    if summary.count == 0 and cov is None and not may_be_empty:
-        raise ValueError(
-            "found 0 sample(s), or only rows of weight zero, while a minimum of 1 is required. "
-            "To predict from the prior alone, pass prior_cov."
-        )
-    if not np.isfinite(summary.factor).all():
-        raise ValueError("the features or labels overflow float64 when squared. Rescale them.")
-    with np.errstate(all="ignore"):
-        squares = np.sum(summary.factor[:, : summary.n_features] ** 2, axis=0)
-        variances = np.sum(posterior.factor**2, axis=-2) / posterior.noise_variance[..., None]
-        is_fixed = np.isfinite(posterior.coef) & (variances * squares < _MOST_INFLATION)
-    if cov is not None and np.isinf(cov).any() and not is_fixed.all():
-        raise ValueError(
-            "with a flat prior, these rows do not determine all coefficients: there are too few, "
-            "or a column is constant or repeats others. Pass a finite prior_cov, or None."
-        )
-    if not np.isfinite(posterior.coef).all():
-        raise ValueError("the fit overflows float64. Rescale the data, the prior or the noise.")
+        model = self.model_
+        if isinstance(self._fit.basis, blr.Polynomial):
+            return in_float64(blr.polynomial_coefficients)(model)
+        if not isinstance(self._fit.basis, blr.Linear):
+            raise AttributeError("only linear, polynomial and function bases have coefficients")
+        if isinstance(model.feature_map, blr.Identity) and not model.separate:
+            return model.posterior.coef, model.posterior.intercept, model.posterior.covariance
+        return in_float64(blr.linear_coefficients)(model)
