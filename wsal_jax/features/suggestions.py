@@ -1,6 +1,8 @@
 """Help with rules: keywords worth a rule, rows that no rule covers, and a rule's mistakes."""
 
 import re
+import string
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,7 +23,8 @@ _SAME_ROWS = 0.5
 _IMAGINED_ROWS = 1.0
 _N_EXAMPLES = 3
 _CONTRACTIONS = "ll ve don didn doesn isn wasn im dont did does just"
-_find_tokens = re.compile(TOKEN).finditer
+_GLUE = "a an the and or but that is are was were be it s t of to in on at for with from by as"
+_TOKEN = re.compile(TOKEN)
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -57,7 +60,8 @@ def suggest_rules(
     Each pick is the word or pair of words with the largest `(rows newly covered + 0.05 rows) *
     (precision - bar)`, where the bar is three quarters of the way from the class's share to 1.
     If none clears it, the pick is the most precise. Stop words are left out, and so is whatever
-    fires on mostly the same rows as an earlier pick or as a source of `votes`.
+    repeats a word of an earlier pick for its class, or fires on mostly the same rows as an earlier
+    pick or as a source of `votes`.
 
     Args:
         probabilities: of shape (texts, classes), from any model.
@@ -73,7 +77,7 @@ def suggest_rules(
     terms, holds = _candidates([texts[row] for row in rows])
     taken = set(votes.sources if votes is not None else ())
     is_open = np.array([f"keyword:{term}" not in taken for term in terms], bool)
-    picks = _greedy(holds, probabilities[rows], fired[rows], is_open, n)
+    picks = _greedy(terms, holds, probabilities[rows], fired[rows], is_open, n)
     batch, is_covered = Batch(texts), fired.sum(axis=1) > 0
     return [
         _suggestion(terms[term], labels[code], batch, probabilities[:, code], is_covered)
@@ -114,26 +118,30 @@ def _fired(votes: Votes | None, n_rows: int) -> Any:
     return scipy.sparse.csr_array((counts, (entries.rows, entries.sources)), votes.shape).sign()
 
 
+def _stop_words() -> frozenset[str]:
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+    return ENGLISH_STOP_WORDS.union(_CONTRACTIONS.split(), string.ascii_lowercase)
+
+
 def _candidates(texts: list[str]) -> tuple[list[str], Any]:
     """The terms that could be keywords, and a sparse (terms, texts) matrix of which holds which."""
-    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
+    from sklearn.feature_extraction.text import CountVectorizer
 
-    stop_words = ENGLISH_STOP_WORDS | set(_CONTRACTIONS.split())
+    stop_words, glue = _stop_words(), set(_GLUE.split())
 
-    def terms(text: str) -> list[str]:
-        text, found = folded(text), []
-        start, end, was_telling = 0, -2, False
-        for match in _find_tokens(text):
+    def terms(text: str) -> Iterator[str]:
+        text, last, was_telling = folded(text), None, False
+        for match in _TOKEN.finditer(text):
             word = match[0]
             is_telling = word not in stop_words and not word.isdigit()
-            is_telling &= len(word) > 1 or not word.isascii()
             if is_telling and len(word) > 1:
-                found.append(word)
+                yield word
             # A keyword matches literally, so a pair must have nothing but a space within.
-            if (is_telling or was_telling) and end >= 0 and text[end : match.start()] in ("", " "):
-                found.append(text[start : match.end()])
-            start, end, was_telling = *match.span(), is_telling
-        return found
+            is_next = last and text[last.end() : match.start()] in ("", " ")
+            if last and is_next and (is_telling or was_telling) and word not in glue:
+                yield text[last.start() : match.end()]
+            last, was_telling = None if word in glue else match, is_telling
 
     counter = CountVectorizer(
         analyzer=terms, binary=True, min_df=FEWEST_ROWS, max_features=_MOST_CANDIDATES
@@ -146,7 +154,7 @@ def _candidates(texts: list[str]) -> tuple[list[str], Any]:
 
 
 def _greedy(
-    holds: Any, probabilities: np.ndarray, fired: Any, is_open: np.ndarray, n: int
+    terms: list[str], holds: Any, probabilities: np.ndarray, fired: Any, is_open: np.ndarray, n: int
 ) -> list[tuple[int, int]]:
     """Pairs of a term and a class."""
     sizes, shares, masses = holds.sum(axis=1), probabilities.mean(axis=0), holds @ probabilities
@@ -159,12 +167,15 @@ def _greedy(
     margin = precision - (1 - _SHARE_OF_ERRORS * (1 - share))
     is_open = is_open & (precision > (1 + share) / 2) & ~_repeats_a_source(holds, fired)
     is_new, picks = fired.sum(axis=1) == 0, []
+    stop_words = _stop_words()
+    words = [set(term.split()) - stop_words for term in terms]
     while len(picks) < n and is_open.any():
         gain = np.where(margin > 0, (holds @ is_new + _COVERED_ROW * sizes) * margin, margin)
         term = int(np.argmax(np.where(is_open, gain, -np.inf)))
         picks.append((term, int(codes[term])))
         rows = holds[[term]].toarray()[0]
         is_open &= holds @ rows <= _SAME_ROWS * np.minimum(sizes, sizes[term])
+        is_open &= (codes != codes[term]) | list(map(words[term].isdisjoint, words))
         is_new &= rows == 0
     return picks
 
