@@ -6,7 +6,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from wsal_jax._host.alignment import column_names, read_frame
+from wsal_jax._host.alignment import column_names, computed, read_frame
 from wsal_jax._host.features import as_features
 from wsal_jax.features.encoder import Embed
 from wsal_jax.features.table import Table
@@ -229,13 +229,17 @@ class Featurizer:
 
 
 def keep(pool: Any) -> Any:
-    """A copy of the pool that later edits by its owner cannot reach, for rules to run on."""
-    if (read := read_frame(pool)) is not None:
-        is_eager = nw.dependencies.is_into_dataframe(pool)
-        return (nw.from_native(pool, eager_only=True) if is_eager else read[0]).clone().to_native()
-    if looks_like_texts(pool):
+    """A copy of the pool that its owner's later edits cannot reach. A memory map is not copied."""
+    pool = computed(pool)
+    if isinstance(pool, np.memmap):
+        return pool
+    if isinstance(pool, str) or looks_like_texts(pool):
         return as_texts(pool)
-    return pool.copy() if hasattr(pool, "tocsr") else np.array(pool)
+    if hasattr(pool, "tocsr") or hasattr(pool, "iloc"):
+        return pool.copy()
+    if (read := read_frame(pool)) is not None:
+        return read[0].clone().to_native()
+    return np.array(pool, subok=np.ma.isMaskedArray(pool))
 
 
 def _text_columns(text: Any, frame: nw.DataFrame) -> tuple[str, ...]:
