@@ -1,8 +1,14 @@
 PYTHON ?= python3
 VENV ?= .venv
+CUDA ?= cuda13
 BIN = $(VENV)/bin
+GPU = .venv-gpu
+SPEED = -m benchmarks speed $(if $(DATA),--data $(DATA))
 
-.PHONY: demo test lint format bench
+# Installing compiles no module, so the few that are imported must keep their bytecode.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test lint format docs bench gpu
 
 demo: $(VENV)/.demo
 	$(BIN)/wsal demo
@@ -20,8 +26,16 @@ format: $(VENV)/.test
 	$(BIN)/ruff check --fix .
 	$(BIN)/ruff format .
 
+docs: $(VENV)/.test
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+
 bench: $(VENV)/.bench
-	$(BIN)/python -m benchmarks speed $(if $(DATA),--data $(DATA))
+	$(BIN)/python $(SPEED)
+
+# Both commands stop with an error unless JAX and torch each see the card.
+gpu: $(GPU)/.installed
+	XLA_FLAGS= $(GPU)/bin/pytest -q --device gpu -k "jax:gpu or test_contracts or transfers"
+	$(GPU)/bin/python $(SPEED) --device gpu -o benchmark-results/gpu
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
@@ -32,5 +46,10 @@ $(VENV)/.demo: pyproject.toml | $(BIN)/python
 
 # Torch is pinned for development only.
 $(VENV)/.test $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install -q torch==2.13.0 -e ".[$*]"
+	$(BIN)/pip install -q --no-compile torch==2.13.0 -e ".[$*]"
+	touch $@
+
+$(GPU)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(GPU)
+	$(GPU)/bin/pip install -q "jax[$(CUDA)]" -e ".[test,bench]"
 	touch $@

@@ -14,7 +14,15 @@ from benchmarks.measure import Measurement, all_jobs
 from benchmarks.speed import OURS
 
 PACKAGES = ["wsal_jax", "jax", "numpy", "torch", "scikit-learn"]
-PEERS = ["snorkel", "crowd-kit", "scikit-activeml", "bmdal_reg"]
+PEERS = [
+    "snorkel",
+    "crowd-kit",
+    "scikit-activeml",
+    "bmdal_reg",
+    "botorch",
+    "ppi-python",
+    "fastembed",
+]
 
 Measure = Callable[[str, str, float, Path | None], Measurement]
 
@@ -29,11 +37,13 @@ class Row:
     cold: float
     warm: float
     peak_megabytes: float
-    agrees: bool = True
+    agrees: bool | None = None
     cold_ratio: float | None = None
     warm_ratio: float | None = None
     target: float | None = None
     allowed_megabytes: float | None = None
+    device: str = "cpu"
+    device_megabytes: float | None = None
 
 
 def compare(
@@ -45,7 +55,7 @@ def compare(
     inputs = job.inputs(scale, data)
     allowed = (4 * _bytes(inputs) + _bytes(ours.answer)) / 1e6 + 500
     figures = ours.cold, ours.warm, ours.peak_megabytes
-    yield Row(name, scale, OURS, *figures, allowed_megabytes=allowed)
+    yield Row(name, scale, OURS, *figures, allowed_megabytes=allowed, **_device(ours))
     others = list(job.contenders)[1:]
     for contender in (other for other in others if against is None or other in against):
         try:
@@ -58,14 +68,19 @@ def compare(
         cold, warm = theirs.cold + rest, theirs.warm + rest
         ratios = (cold / ours.cold, warm / ours.warm) if agrees else (None, None)
         figures = cold, warm, theirs.peak_megabytes
-        yield Row(name, scale, contender, *figures, agrees, *ratios, job.targets.get(contender))
+        target = job.targets.get(contender)
+        yield Row(name, scale, contender, *figures, agrees, *ratios, target, **_device(theirs))
+
+
+def _device(measured: Measurement) -> dict:
+    return {"device": measured.device, "device_megabytes": measured.device_megabytes}
 
 
 def table(rows: Iterable[Row]) -> str:
     """The rows in Markdown."""
     lines = [
-        "| job | scale | by | cold s | warm s | added MB | cold ratio | warm ratio | target |",
-        "|---|--:|---|--:|--:|--:|--:|--:|--:|",
+        "| job | scale | by | on | cold s | warm s | added MB | cold ratio | warm ratio | target |",
+        "|---|--:|---|---|--:|--:|--:|--:|--:|--:|",
     ]
     return "\n".join(lines + [line(row) for row in rows])
 
@@ -73,14 +88,16 @@ def table(rows: Iterable[Row]) -> str:
 def line(row: Row) -> str:
     """One line of `table`."""
     ratios = [f"{_digits(r)}x" if r else "" for r in (row.cold_ratio, row.warm_ratio, row.target)]
-    if not row.agrees:
+    if row.agrees is False:
         ratios[1] = "answers differ"
     elif row.target and row.warm_ratio and row.warm_ratio < row.target:
         ratios[2] += ", missed"
     memory = f"{row.peak_megabytes:.0f}"
     if row.allowed_megabytes:
         memory += f" of {row.allowed_megabytes:.0f}"
-    times = _digits(row.cold), _digits(row.warm), memory
+    if row.device_megabytes:
+        memory += f", and {row.device_megabytes:.0f} on the device"
+    times = row.device, _digits(row.cold), _digits(row.warm), memory
     return "| " + " | ".join([row.job, f"{row.scale:g}", row.contender, *times, *ratios]) + " |"
 
 
@@ -89,7 +106,10 @@ def scaling_table(rows: list[Row]) -> str:
     lines = ["| job | rows grew | our warm time grew | cold run is ahead of |", "|---|--:|--:|---|"]
     for job in dict.fromkeys(row.job for row in rows):
         own = sorted((row for row in rows if row.job == job), key=lambda row: row.scale)
-        *_, before, last = (row for row in own if row.contender == OURS)
+        ours = [row for row in own if row.contender == OURS]
+        if len(ours) < 2:  # the job failed at its other scales
+            continue
+        before, last = ours[-2:]
         peers: dict[str, list[Row]] = {}
         for row in (row for row in own if row.cold_ratio):
             peers.setdefault(row.contender, []).append(row)

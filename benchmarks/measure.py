@@ -11,17 +11,17 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import psutil
 
-from benchmarks import speed
+from benchmarks import devices, speed
 
 WARM_SECONDS = 2.0
-MOST_WARM_RUNS = 25
+MAX_WARM_RUNS = 25
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,8 @@ class Measurement:
     warm: float
     peak_megabytes: float
     answer: Any
+    device: str = "cpu"
+    device_megabytes: float | None = None
 
 
 def all_jobs() -> dict[str, speed.Job]:
@@ -51,7 +53,9 @@ def measure(
 ) -> Measurement:
     """Time one contender on one job."""
     found = all_jobs()[job]
-    return measure_call(found.contenders[contender](found.inputs(scale, data)), warm_seconds)
+    timed = measure_call(found.contenders[contender](found.inputs(scale, data)), warm_seconds)
+    device, megabytes = devices.used_by(contender)
+    return replace(timed, device=device, device_megabytes=megabytes)
 
 
 def measure_call(call: Callable[[], Any], warm_seconds: float = WARM_SECONDS) -> Measurement:
@@ -59,7 +63,7 @@ def measure_call(call: Callable[[], Any], warm_seconds: float = WARM_SECONDS) ->
     with _PeakMemory() as memory:
         cold, answer = _timed(call)
     warm = [_timed(call)[0]]
-    while sum(warm) < warm_seconds and len(warm) < MOST_WARM_RUNS:
+    while sum(warm) < warm_seconds and len(warm) < MAX_WARM_RUNS:
         warm.append(_timed(call)[0])
     return Measurement(cold, statistics.median(warm), memory.added / 1e6, answer)
 

@@ -1,5 +1,7 @@
 """Where the reference runs: CUDA, then MPS, then the CPU."""
 
+import os
+
 import torch
 
 
@@ -14,8 +16,8 @@ def available_devices() -> list[torch.device]:
 
 
 def default_device() -> torch.device:
-    """The best device present."""
-    return available_devices()[0]
+    """The device that `REFERENCE_TORCH_DEVICE` names, or else the best one present."""
+    return torch.device(os.environ.get("REFERENCE_TORCH_DEVICE") or available_devices()[0])
 
 
 def supports(device: torch.device, dtype: torch.dtype) -> bool:

@@ -1,5 +1,7 @@
 import gc
 import os
+import re
+import tempfile
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -14,6 +16,11 @@ os.environ.setdefault("JAX_TRACEBACK_IN_LOCATIONS_LIMIT", "0")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the other cores run other tests
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 os.environ.setdefault("MPLBACKEND", "Agg")
+# Workers and the processes that tests start inherit this folder, and so compile a program once.
+if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+    _COMPILED = tempfile.TemporaryDirectory(prefix="wsal-tests-")
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = _COMPILED.name
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.03"
 
 import jax
 import numpy as np
@@ -32,6 +39,28 @@ settings.load_profile("seeded")
 
 ROOT = Path(__file__).parents[1]
 TOLERANCE = {"float64": 1e-9, "float32": 2e-4}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", choices=["gpu"], help="stop unless JAX and torch both see a card")
+
+
+def pytest_configure(config):
+    if config.getoption("device") and not (
+        jax.default_backend() == "gpu" and torch.cuda.is_available()
+    ):
+        raise pytest.UsageError(f"--device gpu, but {_devices()}. `make gpu` installs CUDA builds")
+    # A program that another worker is still writing is compiled again.
+    config.addinivalue_line("filterwarnings", "ignore:Error reading persistent compilation cache")
+
+
+def pytest_terminal_summary(terminalreporter):
+    terminalreporter.write_line(_devices())
+
+
+def _devices():
+    on_torch = ", ".join(map(str, available_devices()))
+    return f"JAX runs on {jax.devices()[0].device_kind} and torch on {on_torch}"
 
 
 def pytest_collection_finish():
@@ -89,6 +118,19 @@ def compilations():
     jax.monitoring.unregister_event_duration_listener(record)
 
 
+@pytest.fixture
+def uploads(capfd):
+    """A function that gives the shapes of the arrays sent to the device since its last call."""
+
+    def since():
+        shapes = re.findall(r"host-to-device transfer: .*?\[([\d,]*)\]", capfd.readouterr().err)
+        return [tuple(map(int, filter(None, shape.split(",")))) for shape in shapes]
+
+    jax.config.update("jax_transfer_guard_host_to_device", "log_explicit")  # for all threads
+    yield since
+    jax.config.update("jax_transfer_guard_host_to_device", "allow")
+
+
 @dataclass(frozen=True)
 class Parity:
     """Gives one NumPy array to both libraries at one precision, and compares their answers."""
@@ -122,7 +164,7 @@ class Parity:
         for dtype in TOLERANCE
         if supports(device, getattr(torch, dtype))
     ],
-    ids=lambda parity: f"{parity.device}-{parity.dtype}",
+    ids=lambda parity: f"jax:{jax.default_backend()}-torch:{parity.device}-{parity.dtype}",
 )
 def parity(request):
     with jax.enable_x64(request.param.dtype == "float64"):

@@ -4,10 +4,12 @@ import json
 import re
 from importlib import import_module
 
+import jax
+import numpy as np
 import pytest
 
 from benchmarks import compare
-from benchmarks.__main__ import main, studies
+from benchmarks.__main__ import TOY_SCALE, main, studies
 from benchmarks.measure import Measurement, all_jobs
 from benchmarks.speed import OURS, Job
 
@@ -16,15 +18,57 @@ JOBS = [name for name, job in all_jobs().items() if not job.needs_data]
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
 
 
-@pytest.mark.parametrize("job", JOBS)
-def test_each_speed_job_runs_and_agrees_with_the_installed_peers(job, tmp_path):
-    main(["speed", job, "--toy", "-o", str(tmp_path)])
+@pytest.mark.parametrize("name", JOBS)
+def test_each_speed_job_agrees_with_the_installed_peers_and_not_with_zeros(name):
+    job, answers = all_jobs()[name], []
+
+    def once(name, contender, scale, data):
+        answers.append(job.contenders[contender](job.inputs(scale, data))())
+        return Measurement(1, 1, 0, answers[-1])
+
+    ours, *others = compare.compare(name, TOY_SCALE, None, once)
+    assert ours.contender == OURS
+    assert not [row.contender for row in others if not row.agrees]
+    if len(job.contenders) > 1:
+        zeros = jax.tree.map(np.zeros_like, answers[0])
+        assert not job.agree(job.inputs(TOY_SCALE, None), zeros, answers[-1])
+
+
+@pytest.fixture
+def toy_jobs(monkeypatch):
+    def job(name, peer):
+        contenders = {OURS: lambda _: lambda: 1, "peer": lambda _: peer}
+        return Job(name, lambda *_: None, contenders, lambda _, ours, theirs: ours == theirs)
+
+    jobs = {"broken": job("broken", lambda: 1 / 0), "sound": job("sound", lambda: 1)}
+    for module in ("__main__", "compare", "measure"):
+        monkeypatch.setattr(import_module(f"benchmarks.{module}"), "all_jobs", lambda: jobs)
+    monkeypatch.setenv("REFERENCE_TORCH_DEVICE", jax.default_backend().replace("gpu", "cuda"))
+
+
+def test_a_failed_job_keeps_the_finished_rows_each_with_its_device(toy_jobs, tmp_path):
+    with pytest.raises(SystemExit, match="failed: broken"):
+        main(["speed", "--toy", "-o", str(tmp_path)])
     results = json.loads((tmp_path / "speed.json").read_text())
     assert results["versions"]["jax"]
-    assert (results["rows"][0]["job"], results["rows"][0]["contender"]) == (job, OURS)
-    assert all(row["agrees"] for row in results["rows"])
-    assert job in (tmp_path / "speed.md").read_text()
+    assert [(row["job"], row["agrees"]) for row in results["rows"]] == [
+        ("broken", None),
+        ("sound", None),
+        ("sound", True),
+    ]
+    assert f"| {OURS} | {jax.devices()[0].device_kind} |" in (tmp_path / "speed.md").read_text()
     assert (tmp_path / "scaling.png").stat().st_size
+
+
+def test_mistyped_names_and_two_kinds_of_device_are_refused(toy_jobs, monkeypatch):
+    with pytest.raises(SystemExit, match=r"no contender \['pear'\]"):
+        main(["speed", "--against", "pear"])
+    with pytest.raises(SystemExit, match=r"no job matches \['suond'\]"):
+        main(["speed", "broken", "suond"])
+    monkeypatch.setenv("REFERENCE_TORCH_DEVICE", "mps")
+    monkeypatch.setattr("torch.backends.mps.is_available", lambda: True)
+    with pytest.raises(SystemExit, match=r"torch on mps\. Pass --device cpu"):
+        main(["speed"])
 
 
 @pytest.mark.parametrize("study", studies())

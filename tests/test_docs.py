@@ -1,6 +1,8 @@
-"""The manual is true: its examples run and its links lead somewhere."""
+"""The manual is true: its examples run. `make docs` checks its links."""
 
+import doctest
 import re
+from importlib import import_module
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -9,20 +11,11 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
-LINK = re.compile(r"\]\((?!https?:)([^)#\s]*)(?:#([^)\s]*))?\)")
+DOCTESTED = [path for path in sorted(ROOT.glob("wsal_jax/**/*.py")) if b">>> " in path.read_bytes()]
 
 
 def name(page):
     return page.relative_to(ROOT).as_posix()
-
-
-def prose(page):
-    return re.sub(r"^```.*?^```", "", page.read_text("utf-8"), flags=re.MULTILINE | re.DOTALL)
-
-
-def anchors(page):
-    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
-    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 @pytest.mark.parametrize(
@@ -37,14 +30,14 @@ def test_examples_run_in_order(page, tmp_path, monkeypatch):
     plt.close("all")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=name)
-def test_links_lead_somewhere(page):
-    for path, anchor in LINK.findall(prose(page)):
-        target = page.parent / path if path else page
-        assert target.exists(), path
-        assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+@pytest.mark.parametrize("path", DOCTESTED, ids=name)
+def test_examples_in_docstrings_give_what_they_show(path):
+    module = import_module(name(path.with_suffix("")).replace("/", ".").removesuffix(".__init__"))
+    failed, tried = doctest.testmod(module, optionflags=doctest.NORMALIZE_WHITESPACE)
+    assert tried
+    assert not failed
 
 
 def test_the_readme_lists_every_page():
-    listed = {ROOT / path for path, _ in LINK.findall(prose(PAGES[0]))}
-    assert set(PAGES[1:]) <= listed
+    readme = PAGES[0].read_text("utf-8")
+    assert not [name(page) for page in PAGES[1:] if f"]({name(page)}" not in readme]

@@ -11,7 +11,8 @@ OURS, PURE, TORCH = "wsal_jax", "pure", "torch"
 Contender = Callable[[Any], Callable[[], Any]]
 """Takes a job's inputs, does what is not timed (imports, a peer's input form), returns the call.
 
-The call returns host data, so that it cannot end before the device has.
+The call is the whole job, set-up included, with default settings. It returns host data, so that it
+cannot end before the device has.
 """
 
 
@@ -25,7 +26,8 @@ class Job:
     contenders: dict[str, Contender]
     """`OURS` comes first. One whose import fails is reported as not installed."""
     agree: Callable[[Any, Any, Any], bool]
-    """Given the inputs, our answer and another's: did both do the same job?"""
+    """Given the inputs, our answer and another's: did both do the same job? It must reject an
+    answer of zeros, which the tests try."""
     targets: dict[str, float] = field(default_factory=dict)
     """How many times faster than each peer we mean to be."""
     needs_data: bool = False

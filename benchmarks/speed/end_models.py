@@ -1,4 +1,4 @@
-"""The ring network, once and at 64 learning rates, against a torch loop."""
+"""The ring network, once and at 64 learning rates, against a torch loop and `torch.func.vmap`."""
 
 import functools
 
@@ -7,7 +7,7 @@ import numpy as np
 from benchmarks.speed import OURS, TORCH, Job
 
 EPOCHS, BATCH_SIZE, MOMENTUM, WEIGHT_DECAY = 120, 32, 0.9, 1e-4
-RATES = np.geomspace(0.003, 0.03, 64)
+RATE, RATES = 0.01, np.geomspace(0.003, 0.03, 64)
 
 
 def ring(scale, data):
@@ -43,7 +43,7 @@ def ours(inputs, rates):
     return lambda: wsal.sweep(loss, {"rate": rates}).outputs
 
 
-def torch_loop(inputs, rates):
+def torch_loop(inputs):
     import torch
 
     from reference_torch.descent import descend, shuffled_epochs
@@ -51,42 +51,73 @@ def torch_loop(inputs, rates):
     from reference_torch.end_models import network_losses
 
     torch.set_num_threads(1)  # more threads only slow down operations this small
-    features, soft_labels, *params = (torch.tensor(x, device=default_device()) for x in inputs)
-    rows = (features, soft_labels), torch.ones_like(features[:, 0])
 
-    def loss(rate):
-        optimizer = functools.partial(torch.optim.SGD, lr=rate, momentum=MOMENTUM)
+    def run():
+        features, soft_labels, *params = (torch.tensor(x, device=default_device()) for x in inputs)
+        rows = (features, soft_labels), torch.ones_like(features[:, 0])
+        optimizer = functools.partial(torch.optim.SGD, lr=RATE, momentum=MOMENTUM)
         epochs = shuffled_epochs(len(features), BATCH_SIZE, EPOCHS)
         options = {"weight_decay": WEIGHT_DECAY, "patience": EPOCHS}
-        return descend(network_losses, params, optimizer, rows, epochs, **options).best_loss
+        return [descend(network_losses, params, optimizer, rows, epochs, **options).best_loss]
 
-    return lambda: [loss(rate) for rate in rates]
+    return run
+
+
+def torch_vmap(inputs):
+    """All rates at once: one model for each under `torch.func.vmap`, and one backward pass."""
+    import torch
+
+    from reference_torch.descent import shuffled_epochs
+    from reference_torch.devices import default_device
+    from reference_torch.end_models import network_losses
+
+    def objective(params, features, soft_labels):
+        penalty = WEIGHT_DECAY / 2 * sum(param.square().sum() for param in params)
+        return network_losses(params, features, soft_labels).mean() + penalty
+
+    objectives = torch.func.vmap(objective, (0, None, None))
+
+    def run():
+        features, soft_labels, *start = (torch.tensor(x, device=default_device()) for x in inputs)
+        params = [
+            param.expand(len(RATES), *param.shape).clone().requires_grad_() for param in start
+        ]
+        velocities = [torch.zeros_like(param) for param in params]
+        rates, losses = torch.tensor(RATES).to(features), []
+        for batches in shuffled_epochs(len(features), BATCH_SIZE, EPOCHS):
+            for batch in batches:
+                total = objectives(params, features[batch], soft_labels[batch]).sum()
+                for param, velocity, grad in zip(
+                    params, velocities, torch.autograd.grad(total, params), strict=True
+                ):
+                    velocity.mul_(MOMENTUM).add_(grad)
+                    param.detach().addcmul_(
+                        rates.view(-1, *[1] * (grad.ndim - 1)), velocity, value=-1
+                    )
+            with torch.no_grad():
+                losses.append(objectives(params, features, soft_labels))
+        return torch.stack(losses).amin(0).cpu().numpy()
+
+    return run
 
 
 def same_losses(inputs, first, second):
-    return np.allclose(first[: len(second)], second, rtol=0.01)
+    return np.allclose(first, second, rtol=0.01)
 
 
 JOBS = [
     Job(
         "ring network",
         ring,
-        {
-            OURS: functools.partial(ours, rates=[0.01]),
-            TORCH: functools.partial(torch_loop, rates=[0.01]),
-        },
+        {OURS: functools.partial(ours, rates=[RATE]), TORCH: torch_loop},
         same_losses,
         {TORCH: 10},
     ),
     Job(
         "ring network, 64 rates",
         ring,
-        {
-            OURS: functools.partial(ours, rates=RATES),
-            TORCH: functools.partial(torch_loop, rates=RATES[:1]),
-        },
+        {OURS: functools.partial(ours, rates=RATES), TORCH: torch_vmap},
         same_losses,
-        {TORCH: 100},
-        repeats={TORCH: len(RATES)},
+        {TORCH: 10},
     ),
 ]

@@ -1,5 +1,7 @@
 """The source summary and keyword rules, beside Snorkel's."""
 
+import re
+
 import numpy as np
 
 import wsal_jax as wsal
@@ -44,22 +46,29 @@ def comments(scale, data):
 
 
 def our_rules(frame):
-    rules = [keyword_rule(word, j % 2, whole_words=False) for j, word in enumerate(KEYWORDS)]
-    return lambda: wsal.apply(rules, frame).to_dense()
+    def run():
+        rules = [keyword_rule(word, j % 2) for j, word in enumerate(KEYWORDS)]
+        return wsal.apply(rules, frame).to_dense()
+
+    return run
 
 
 def snorkel_rules(frame):
+    """Whole words in either case, which is what `keyword_rule` matches by default."""
     from snorkel.labeling import LabelingFunction, PandasLFApplier
 
-    def lookup(row, word, label):
-        return label if word in row.text.lower() else -1
+    def lookup(row, pattern, label):
+        return label if pattern.search(row.text) else -1
 
-    rules = [
-        LabelingFunction(word, lookup, {"word": word, "label": j % 2})
-        for j, word in enumerate(KEYWORDS)
-    ]
-    part = frame[: len(frame) // PARTS]
-    return lambda: PandasLFApplier(rules).apply(part, progress_bar=False)
+    def run():
+        patterns = {word: re.compile(rf"\b{word}\b", re.IGNORECASE) for word in KEYWORDS}
+        rules = [
+            LabelingFunction(word, lookup, {"pattern": pattern, "label": j % 2})
+            for j, (word, pattern) in enumerate(patterns.items())
+        ]
+        return PandasLFApplier(rules).apply(frame[: len(frame) // PARTS], progress_bar=False)
+
+    return run
 
 
 def same(inputs, ours, theirs):

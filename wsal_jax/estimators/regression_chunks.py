@@ -13,8 +13,8 @@ from wsal_jax._core import jit
 from wsal_jax._host.execution import host_call, in_threads, one_blas_thread
 from wsal_jax._host.padding import bucket, pad_rows, stack_rows
 from wsal_jax._host.progress import progress
-from wsal_jax.blr.fitting import solve_model
 from wsal_jax.blr import streaming
+from wsal_jax.blr.fitting import solve_model
 
 CHUNK_ENTRIES = 1 << 18
 FEWEST_ROWS = 128
