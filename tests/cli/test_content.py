@@ -36,11 +36,11 @@ def test_numbers_as_people_write_them(cells):
         ("12", "inf", "7"),
         ("", "01/02/2024"),
         ("", "2 Jan 2024"),
-        ("[1, 2]",) * 10 + ("[1, two]",),
+        ("[1, 2]", "[1, two]"),
     ],
 )
 def test_a_doubtful_cell_is_named(cells):
-    with pytest.raises(ValueError, match=r"row (3|12), column 'x' holds"):
+    with pytest.raises(ValueError, match=r"row 3, column 'x' holds"):
         column(*cells)
 
 

@@ -84,7 +84,7 @@ def _read(table: Table, column: int, kind: str, categories: Sequence[str]) -> An
 def _spelled_kind(table: Table, column: int) -> str:
     """Numbers if most distinct cells look so, which makes a stray word among them an error."""
     cells = [cell for cell in table.distinct(column)[0][:1000] if cell.lower() not in MISSING]
-    if cells and all(re.fullmatch(r"\[[-+\d\s.,eE]+\]", cell) for cell in cells[:10]):
+    if cells and re.fullmatch(r"\[[-+\d\s.,eE]+\]", cells[0]):
         return "vector"
     if 2 * sum(bool(_LOCAL_DATE.fullmatch(cell)) for cell in cells) > len(cells):
         raise _unreadable(table, column, table.is_filled(column), "dates such as 2024-01-31")
@@ -118,9 +118,9 @@ def _words(table: Table, column: int, known: Sequence[str]) -> np.ndarray:
     cells, index = table.distinct(column)
     cells, counts = list(map(unguarded, cells)), np.bincount(index).tolist()
     ranked = [*known, *(cell for _, cell in sorted(zip(counts, cells, strict=True), reverse=True))]
-    # Short codes keep their case: Co is not CO.
     best = {tidy(cell): cell for cell in reversed(ranked)}
-    exact = {*known, *(cell for cell in cells if len(cell) <= 2)}
+    # Codes and formulas keep their case: Co is not CO, nor c1ccccc1 C1CCCCC1.
+    exact = {*known, *(cell for cell in cells if len(cell) <= 2 or re.search(r"\d", cell))}
     spelled = [cell if cell in exact else best[tidy(cell)] for cell in cells]
     return np.array([cell or None for cell in spelled], object)[index]
 
