@@ -34,7 +34,8 @@ def map_rows(function: Callable[..., Any], fixed: Any, rows: np.ndarray, width: 
 
     `width` is how many numbers the function works on for each row.
     """
-    filled, start = None, 0
+    filled: list[np.ndarray] = []
+    start = 0
     with jax.enable_x64(True):
         for made in map_chunks(function, (fixed,), (rows,), cached_rows(width), "predicting"):
             parts, structure = jax.tree.flatten(made)
@@ -42,7 +43,7 @@ def map_rows(function: Callable[..., Any], fixed: Any, rows: np.ndarray, width: 
             for whole, part in zip(filled, parts, strict=True):
                 whole[start : start + len(part)] = part[: len(rows) - start]
             start += len(parts[0])
-    return structure.unflatten(filled)
+    return jax.tree.unflatten(structure, filled)
 
 
 def map_chunks(

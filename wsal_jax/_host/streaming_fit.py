@@ -226,7 +226,8 @@ def _readable_again(blocks: Iterable[Rows]) -> tuple[Iterable[Rows], Iterable[Ro
     """As many of the blocks as can be read several times, and the rest."""
     if isinstance(blocks, list):
         return blocks, ()
-    held, rest, n_bytes = [], iter(blocks), 0
+    held: list[Rows] = []
+    rest, n_bytes = iter(blocks), 0
     for rows in rest:
         n_bytes += sum(part.nbytes for part in rows)
         if n_bytes > MAX_HELD_BYTES:

@@ -170,7 +170,7 @@ def without_padding(model: blr.Model, n_padded: int) -> blr.Model:
     if hasattr(feature_map, "landmarks"):
         covariance = cut(feature_map.covariance, "center", "length_scale")
         feature_map = replace(cut(feature_map, "landmarks"), covariance=covariance)
-    summary = model.posterior.summary
+    summary: Any = model.posterior.summary
     width = summary.n_features - n_padded
     mean, rows = (
         np.delete(a, range(width, width + n_padded), -1) for a in (summary.mean, summary.factor)

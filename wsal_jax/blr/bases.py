@@ -11,6 +11,8 @@ from wsal_jax.blr.scaling import Scaling
 from wsal_jax.blr.summary import Features, Targets, Weights
 
 Expanded = Float[Array, "rows width"]
+FirstRows = Float[Array, "first features"]
+SecondRows = Float[Array, "second features"]
 
 
 class FeatureMap(Protocol):
@@ -37,7 +39,9 @@ class FeatureMap(Protocol):
     def residual_variance(self, expanded: Expanded) -> Float[Array, " rows"]:
         """The prior variance at each row that the features leave out."""
 
-    def residual_covariance(self, first: Features, second: Features) -> Float[Array, "_a _b"]:
+    def residual_covariance(
+        self, first: FirstRows, second: SecondRows
+    ) -> Float[Array, "first second"]:
         """The prior covariance between rows that the features leave out."""
 
     def residual_features(self, key: PRNGKeyArray, features: Features) -> Float[Array, "rows _"]:
@@ -84,7 +88,9 @@ class Exact:
     def residual_variance(self, expanded: Expanded) -> Float[Array, " rows"]:
         return jnp.zeros(len(expanded), expanded.dtype)
 
-    def residual_covariance(self, first: Features, second: Features) -> Float[Array, "_a _b"]:
+    def residual_covariance(
+        self, first: FirstRows, second: SecondRows
+    ) -> Float[Array, "first second"]:
         return jnp.zeros((len(first), len(second)), first.dtype)
 
     def residual_features(self, key: PRNGKeyArray, features: Features) -> Float[Array, "rows _"]:

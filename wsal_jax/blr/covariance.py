@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from wsal_jax._core import Scalar, Status, pytree, static
-from wsal_jax.blr.bases import Expanded
+from wsal_jax.blr.bases import Expanded, FirstRows, SecondRows
 from wsal_jax.blr.scaling import PerFeature, Scaling
 from wsal_jax.blr.summary import Features, safe_sqrt
 
@@ -23,8 +23,8 @@ class Covariance:
 
     center: PerFeature
     length_scale: PerFeature
-    amplitude: Float[Array, ""]
-    slope: Float[Array, ""] | None
+    amplitude: Float[Array, "*outputs"]
+    slope: Float[Array, "*outputs"] | None
     kind: str = static()
     n_tuned: Scalar | None = None
     status: Status | None = None
@@ -40,7 +40,7 @@ class Covariance:
         slope = None if self.slope is None else self.slope * factor
         return replace(self, length_scale=self.length_scale * factor, slope=slope)
 
-    def correlation(self, first: Features, second: Features) -> Float[Array, "first second"]:
+    def correlation(self, first: FirstRows, second: SecondRows) -> Float[Array, "first second"]:
         a, b = self.scaled(first), self.scaled(second)
         squared = jnp.sum(a**2, axis=1)[:, None] + jnp.sum(b**2, axis=1)[None] - 2 * (a @ b.T)
         if self.kind == "rbf":
@@ -48,7 +48,7 @@ class Covariance:
         distance = safe_sqrt(5 * squared)
         return (1 + distance + distance**2 / 3) * jnp.exp(-distance)
 
-    def with_trend(self, curve: Expanded, features: Features) -> Expanded:
+    def with_trend(self, curve: Float[Array, "rows curve"], features: Features) -> Expanded:
         return jnp.concatenate([self.amplitude * curve, self.trend(features)], axis=1)
 
 

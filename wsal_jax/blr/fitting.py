@@ -226,13 +226,13 @@ def _fit_unstated_noise(rows: _Output) -> tuple[Model, PerRow]:
         new = ((dof - left) * guess + jnp.sum(fit.residuals**2, where=unstated > 0)) / dof
         dof = jnp.where(has_unstated, dof, jnp.inf)
         noise_variance = model.posterior.noise_variance * student_variance(dof)
-        changes = {"dof": dof, "noise_variance": noise_variance, "prior": first.posterior.prior}
-        model = replace(model, posterior=replace(model.posterior, **changes))
+        posterior = replace(model.posterior, dof=dof, noise_variance=noise_variance)
+        model = replace(model, posterior=replace(posterior, prior=first.posterior.prior))
         return (new, model, precisions), has_stated * jnp.abs(jnp.log(new / variance))
 
     start = guess, first, doubts
-    _, *fitted = iterate(refit, start, max_steps=8, tol=0.1, differentiable=True)[0]
-    return choose(has_stated, tuple(fitted), (first, doubts))
+    _, model, precisions = iterate(refit, start, max_steps=8, tol=0.1, differentiable=True)[0]
+    return choose(has_stated, (model, precisions), (first, doubts))
 
 
 def _fit_robustly(rows: _Output, robust: Robust) -> Model:

@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from wsal_jax._core import Scalar, lapack, pytree, static
 from wsal_jax._core.triangular import inverse
-from wsal_jax.blr.bases import Exact, Expanded, FeatureMap
+from wsal_jax.blr.bases import Exact, Expanded, FeatureMap, FirstRows, SecondRows
 from wsal_jax.blr.covariance import Covariance, typical_covariance
 from wsal_jax.blr.prior import Prior
 from wsal_jax.blr.scaling import Scaling
@@ -78,7 +78,7 @@ class Kernel:
 
     def _sample(
         self, size: int, features: Features, targets: Targets, weights: Weights
-    ) -> tuple[Features, Targets, Weights]:
+    ) -> tuple[Float[Array, "drawn features"], Float[Array, "drawn *outputs"], Array]:
         if len(weights) <= size:
             return features, targets, weights
         positions, is_drawn = sample_rows(weights > 0, size, self.seed)
@@ -102,8 +102,8 @@ class Nystrom(_KernelFeatures):
     """
 
     covariance: Covariance
-    landmarks: Float[Array, "landmarks features"]
-    whitener: Float[Array, "landmarks landmarks"]
+    landmarks: Float[Array, "*outputs landmarks features"]
+    whitener: Float[Array, "*outputs landmarks landmarks"]
     n_residual: int = static(default=512)
 
     @property
@@ -117,7 +117,9 @@ class Nystrom(_KernelFeatures):
         captured = jnp.sum(expanded[:, : len(self.landmarks)] ** 2, axis=1)
         return jnp.maximum(self.covariance.amplitude**2 - captured, 0)
 
-    def residual_covariance(self, first: Features, second: Features) -> Float[Array, "_a _b"]:
+    def residual_covariance(
+        self, first: FirstRows, second: SecondRows
+    ) -> Float[Array, "first second"]:
         captured = self._curve(first) @ self._curve(second).T
         whole = self.covariance.correlation(first, second)
         return self.covariance.amplitude**2 * (whole - captured)
@@ -148,7 +150,7 @@ class Fourier(_KernelFeatures):
     """Sines and cosines at frequencies drawn from the kernel's spectrum, and then the trend."""
 
     covariance: Covariance
-    frequencies: Float[Array, "features waves"]
+    frequencies: Float[Array, "*outputs features waves"]
 
     def __call__(self, features: Features) -> Expanded:
         return self.covariance.with_trend(self.waves(features), features)

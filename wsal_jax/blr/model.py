@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from wsal_jax._core import Status, jit, lane, pytree, static
-from wsal_jax.blr.bases import Expanded, FeatureMap, Identity, Standardized
+from wsal_jax.blr.bases import Expanded, FeatureMap, FirstRows, Identity, SecondRows, Standardized
 from wsal_jax.blr.evidence import student_variance
 from wsal_jax.blr.posterior import Posterior, Prediction, predict
 from wsal_jax.blr.summary import Features
@@ -74,7 +74,7 @@ def linear_coefficients(
 
 @jit
 def covariance_between(
-    model: Model, first: Float[Array, "first features"], second: Float[Array, "second features"]
+    model: Model, first: FirstRows, second: SecondRows
 ) -> Float[Array, "*outputs first second"]:
     """The posterior covariance of the function at two sets of rows, without the noise."""
     if model.separate:
@@ -115,7 +115,7 @@ def sample(
     if not fitted.separate:
         return _draw_function(key, fitted, n_samples, features)
     each = jax.random.split(key, len(fitted.posterior.level)), fitted.unstacked()
-    draws = jax.lax.map(lambda one: _draw_function(*one, n_samples, features), each)
+    draws = jax.lax.map(lambda one: _draw_function(one[0], one[1], n_samples, features), each)
     return jnp.moveaxis(draws, 0, -1)
 
 

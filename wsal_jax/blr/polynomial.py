@@ -34,8 +34,7 @@ class Polynomial:
         self, prior: Prior, scaling: Scaling, features: Features, targets: Targets, weights: Weights
     ) -> FeatureMap:
         n_inputs = features.shape[1]
-        sizes = [np.shape(part)[:1] for part in (prior.mean, prior.cov)]
-        has_constant = (math.comb(n_inputs + self.degree, self.degree),) in sizes
+        has_constant = prior.has_size(math.comb(n_inputs + self.degree, self.degree))
         return Monomials(scaling_under(prior, scaling), n_inputs, self.degree, has_constant)
 
 

@@ -45,7 +45,7 @@ class Posterior:
 
     coef: Float[Array, "*outputs features"]
     factor: Float[Array, "*outputs features features"]
-    center: Float[Array, " features"]
+    center: Float[Array, "*#outputs features"]
     level: PerOutput
     level_variance: PerOutput
     noise_variance: PerOutput

@@ -1,6 +1,7 @@
 """What is assumed before any row is seen."""
 
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
@@ -28,6 +29,11 @@ class Prior:
     unit: Scalar = 1.0
     intercept: bool = static(default=True)
     standardize: bool = static(default=True)
+
+    def has_size(self, size: int) -> bool:
+        """Whether the mean or the covariance lists this many coefficients."""
+        parts = (part for part in (self.mean, self.cov) if part is not None)
+        return any(np.shape(part)[:1] == (size,) for part in parts)
 
 
 def precision_root(cov: Scalar, width: int, dtype: DTypeLike) -> Float[Array, "width width"]:

@@ -7,8 +7,9 @@ from wsal_jax._core import Scalar, jit, pytree, row_weights
 from wsal_jax.blr.subsampling import sample_rows
 from wsal_jax.blr.summary import Features, Weights, centered
 
-PerFeature = Float[Array, " features"]
-Groups = Int[Array, " features"]
+# The records of separate models have a leading axis of outputs.
+PerFeature = Float[Array, "*outputs features"]
+Groups = Int[Array, "*outputs features"]
 
 
 @pytree
@@ -33,7 +34,7 @@ class Scaling:
     center: PerFeature
     scale: PerFeature
     groups: Groups | None = None
-    variance: Float[Array, ""] | None = None
+    variance: Float[Array, "*outputs"] | None = None
 
     def __call__(self, features: Features) -> Features:
         return (features - self.center[None]) / self.scale[None]

@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from wsal_jax._core import compat, jit, pytree, row_weights, static
 from wsal_jax._core.triangular import data_factor, tall_factor
 
 Features = Float[Array, "rows features"]
 Targets = Float[Array, "rows *outputs"]
-Weights = Float[Array, " rows"]
+Weights = Float[Array, " rows"] | Bool[Array, " rows"]
 
 
 @pytree
@@ -20,9 +20,9 @@ class Summary:
     The columns are the features and then the targets. No prior has entered yet.
     """
 
-    count: Float[Array, ""]
-    mean: Float[Array, " columns"]
-    factor: Float[Array, "columns columns"]
+    count: Float[Array, "*outputs"]
+    mean: Float[Array, "*outputs columns"]
+    factor: Float[Array, "*outputs columns columns"]
     n_features: int = static()
     output_shape: tuple[int, ...] = static()
 

@@ -47,8 +47,7 @@ def read_prior(prior: blr.Prior, basis: blr.Basis, n_inputs: int) -> blr.Prior:
     """The prior in float64, once it and the basis are known to suit `n_inputs` features."""
     width = checked_width(basis, n_inputs)
     mean, cov, noise = prior.mean, prior.cov, prior.noise
-    sizes = [np.shape(part)[:1] for part in (mean, cov)]
-    if isinstance(basis, blr.Polynomial) and (width + 1,) in sizes:
+    if isinstance(basis, blr.Polynomial) and prior.has_size(width + 1):
         width += 1  # the constant term's entry
     if isinstance(basis, blr.Kernel):
         _check_kernel(basis, n_inputs, mean, cov)
