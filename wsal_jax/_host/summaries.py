@@ -160,8 +160,9 @@ def without_padding(model: blr.Model, n_padded: int) -> blr.Model:
     if not n_padded:
         return model
 
-    def cut(record: Any, *names: str) -> Any:
-        return replace(record, **{name: getattr(record, name)[..., :-n_padded] for name in names})
+    def cut(record: Any, *names: str, **others: Any) -> Any:
+        shorter = {name: getattr(record, name)[..., :-n_padded] for name in names}
+        return replace(record, **shorter, **others)
 
     feature_map: Any = model.feature_map
     if hasattr(feature_map, "scaling"):
@@ -169,15 +170,12 @@ def without_padding(model: blr.Model, n_padded: int) -> blr.Model:
         feature_map = replace(feature_map, scaling=scaling)
     if hasattr(feature_map, "landmarks"):
         covariance = cut(feature_map.covariance, "center", "length_scale")
-        feature_map = replace(cut(feature_map, "landmarks"), covariance=covariance)
+        feature_map = cut(feature_map, "landmarks", covariance=covariance)
     summary: Any = model.posterior.summary
     width = summary.n_features - n_padded
-    mean, rows = (
-        np.delete(a, range(width, width + n_padded), -1) for a in (summary.mean, summary.factor)
-    )
-    posterior = replace(
-        cut(model.posterior, "coef", "center"),
-        factor=model.posterior.factor[..., :width, :width],
-        summary=replace(summary, mean=mean, factor=np.linalg.qr(rows, "r"), n_features=width),
-    )
+    padding = range(width, summary.n_features)
+    mean, rows = (np.delete(part, padding, -1) for part in (summary.mean, summary.factor))
+    summary = replace(summary, mean=mean, factor=np.linalg.qr(rows, "r"), n_features=width)
+    factor = model.posterior.factor[..., :width, :width]
+    posterior = cut(model.posterior, "coef", "center", factor=factor, summary=summary)
     return replace(model, feature_map=feature_map, posterior=posterior)
