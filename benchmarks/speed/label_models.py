@@ -72,13 +72,13 @@ def torch_reference(rows):
     return run
 
 
-def snorkel(rows):
-    """With its default 100 epochs."""
+def snorkel(rows, n_epochs=100):
+    """By default with its own default number of epochs."""
     from snorkel.labeling.model import LabelModel
 
     def run():
         model = LabelModel(rows.n_classes, verbose=False)
-        model.fit(rows.votes, seed=0, progress_bar=False)
+        model.fit(rows.votes, n_epochs=n_epochs, seed=0, progress_bar=False)
         return model.predict_proba(rows.votes)
 
     return run

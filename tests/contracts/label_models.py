@@ -32,8 +32,13 @@ def fitted(rng):
     status = Status(np.array(True), np.array(False), np.array(1))
     shapes = [CLASSES, (SOURCES, CLASSES), (SOURCES, CLASSES, CLASSES)]
     counts = lm.Counts(*(rng.uniform(5, 9, shape) for shape in shapes))
-    setup = lm.Setup(None, None, np.arange(SOURCES), np.ones(SOURCES), None, np.array(False))
-    return lm.Fit(tables(rng), *rng.uniform(0.1, 0.9, (3, SOURCES)), status, counts, setup)
+    kinds = np.zeros((2, SOURCES), bool)
+    setup = lm.Setup(None, None, np.arange(SOURCES), np.ones(SOURCES), *kinds)
+    return lm.Fit(tables(rng), *rng.uniform(0.1, 0.4, (4, SOURCES)), status, counts, setup)
+
+
+def labelled(rng):
+    return rows(rng) | {"gold": rng.integers(-1, CLASSES, ROWS)}
 
 
 def fit_case(method, number, low, high, **static):
@@ -51,7 +56,7 @@ def applied(function):
 
 
 CASES = [
-    fit_case(lm.Auto, "smoothing", 1, 2),
+    fit_case(lm.Auto, "noise", 0.02, 0.06),
     fit_case(lm.DawidSkene, "smoothing", 1, 2, silence=True),
     fit_case(lm.Triplet, "most_skill", 0.2, 0.3),
     *map(applied, [lm.posterior, lm.log_joint, lm.log_likelihood, lm.contributions]),
@@ -69,10 +74,10 @@ CASES = [
         ),
         {"n_classes": CLASSES, "n_restarts": 2},
     ),
-    Case(
-        lm.calibrate,
-        lambda rng: rows(rng) | {"fit": fitted(rng), "gold": rng.integers(-1, CLASSES, ROWS)},
-    ),
+    Case(lm.predict, lambda rng: {"tables": tables(rng), "votes": votes(rng)}),
+    Case(lm.count_correct, labelled, {"n_classes": CLASSES}),
+    Case(lm.accuracy_interval, lambda rng: labelled(rng) | {"fit": fitted(rng)}),
+    Case(lm.ask, lambda rng: labelled(rng) | {"fit": fitted(rng)}, {"size": 3}),
     Case(
         lm.train_one_coin,
         lambda rng: (

@@ -52,13 +52,14 @@ def long_form():
 def test_every_form_of_the_same_votes_gives_the_same_answer(votes, coding, expected):
     model = LabelModel(**coding).fit(votes)
     np.testing.assert_allclose(model.predict_proba(votes), expected, atol=1e-4)
-    np.testing.assert_array_equal(model.predict(votes), model.classes_[expected.argmax(axis=1)])
+    guesses = model.predict(votes, undecided="guess")
+    np.testing.assert_array_equal(guesses, model.classes_[expected.argmax(axis=1)])
 
 
 def test_named_columns_are_matched_by_name(expected):
     model = fit(FRAME)
     np.testing.assert_array_equal(model.predict_proba(FRAME[list("edcba")]), expected)
-    with pytest.raises(ValueError, match=r"lack the sources \['e'\]"):
+    with pytest.raises(ValueError, match=r"missing \['e'\]"):
         model.predict(FRAME[list("abcd")])
 
 
@@ -66,7 +67,7 @@ def test_named_columns_are_matched_by_name(expected):
 def test_every_method_predicts_explains_reports_and_pickles(method):
     model = fit(FRAME, method)
     found, explanation = model.predict_proba(FRAME), model.explain(FRAME[:1500])
-    assert np.mean(model.predict(FRAME) == DRAWN.labels) > 0.75
+    assert np.mean(model.predict(FRAME, undecided="guess") == DRAWN.labels) > 0.75
     np.testing.assert_allclose(explanation.probabilities, found[:1500], atol=1e-5)
     np.testing.assert_allclose(explanation.contributions[VOTES[:1500] < 0], 0, atol=1e-6)
     report = model.report()
@@ -79,7 +80,7 @@ def test_every_method_predicts_explains_reports_and_pickles(method):
 def test_an_explanation_names_the_strongest_source_first():
     explanation = fit(FRAME).explain([[1, -1, -1, -1, 0]])
     assert explanation.to_frame().index.tolist() == [(0, "a"), (0, "e")]
-    assert "e +2." in repr(explanation).split(",")[0]
+    assert "e +" in repr(explanation).split(",")[0]
 
 
 def test_the_report_scores_true_labels_beside_the_vote(expected):

@@ -11,11 +11,10 @@ from hypothesis.extra.numpy import arrays
 from wsal_jax import LabelModel
 from wsal_jax import label_models as lm
 from wsal_jax.datasets import make_votes
-from wsal_jax.estimators import label_digest, label_fitting, label_rows
-from wsal_jax.estimators.label_rows import VoteRows
-from wsal_jax.label_models import ballots, blocks, fitting
+from wsal_jax.label_models import blocks, fitting
 from wsal_jax.label_models.pairs import count_pairs
-from wsal_jax.labeling import Votes, as_votes, join_votes
+from wsal_jax.labeling import Votes, as_votes, join_votes, patterns, vote_rows
+from wsal_jax.labeling.vote_rows import VoteRows
 
 LABELS = np.random.default_rng(0).choice(2, 12_000, p=[0.3, 0.7])
 VOTES = make_votes(LABELS, 0.5, np.linspace(0.6, 0.85, 10))
@@ -24,9 +23,9 @@ BATCHES = np.split(VOTES, [1, 700, 700, 5000, 11_000])
 
 @pytest.fixture(autouse=True)
 def small_limits(monkeypatch):
-    monkeypatch.setattr(label_rows, "_CHUNK_CELLS", 40_000)
-    monkeypatch.setattr(label_digest, "MOST_ROWS", 2048)
-    monkeypatch.setattr(label_digest, "LEAST_ROWS", 1024)
+    monkeypatch.setattr(vote_rows, "_CHUNK_CELLS", 40_000)
+    monkeypatch.setattr(patterns, "MAX_ROWS", 2048)
+    monkeypatch.setattr(patterns, "MIN_ROWS", 1024)
 
 
 def model(method="auto"):
@@ -36,7 +35,7 @@ def model(method="auto"):
 def test_a_fit_that_starts_on_a_sample_ends_at_the_fit_of_all_rows(rng):
     whole = lm.posterior(lm.fit(lm.Auto(tol=1e-5), VOTES, 2).tables, VOTES)
     fitted = model().fit(rng.permutation(VOTES))
-    assert not fitted._digest.is_exact
+    assert not fitted._patterns.is_exact
     assert fitted.fit_.status.converged
     np.testing.assert_allclose(fitted.predict_proba(VOTES), whole, atol=1e-3)
 
@@ -55,9 +54,10 @@ def test_batches_and_a_memory_map_give_exactly_the_fit_in_memory(tmp_path):
 def test_a_split_vote_that_the_sample_misses_does_not_stop_the_fit():
     rows, sources = np.nonzero(VOTES >= 0)
     table = np.column_stack([rows, sources, VOTES[rows, sources]])
+    coding = {"classes": [0, 1], "row_ids": range(len(VOTES))}
     second_answer = table[-1] ^ [0, 0, 1]
-    fitted = model().fit(Votes.from_long(*np.vstack([table, second_answer]).T, classes=[0, 1]))
-    assert not fitted._digest.rows.is_soft
+    fitted = model().fit(Votes.from_long(*np.vstack([table, second_answer]).T, **coding))
+    assert not fitted._patterns.rows.is_soft
     np.testing.assert_allclose(fitted.accuracy_, model().fit(VOTES).accuracy_, atol=1e-3)
 
 
@@ -78,8 +78,8 @@ def test_blocks_give_the_counts_of_all_rows_at_once(n_rows, x64, rng):
     gold = np.where(rng.random(8192) < 0.1, LABELS[:8192], -1)
     tables = lm.one_coin(np.full(10, 0.5), np.linspace(0.6, 0.9, 10), np.array([0.3, 0.7]))
     found = [
-        (fitting.expect(lm.Auto(), tables, rows), jax.jit(count_pairs)(rows, np.arange(10)))
-        for rows in (lm.Ballots(VOTES[:8192], weights, gold, 2, n) for n in (None, n_rows))
+        (fitting.e_step(lm.Auto(), tables, rows), jax.jit(count_pairs)(rows, np.arange(10)))
+        for rows in (lm.VoteBatch(VOTES[:8192], weights, gold, 2, n) for n in (None, n_rows))
     ]
     chex.assert_trees_all_close(*found, rtol=1e-12)
 
@@ -88,13 +88,13 @@ def test_blocks_give_the_counts_of_all_rows_at_once(n_rows, x64, rng):
 def test_a_pure_fit_and_its_gradient_are_the_same_in_blocks(n_classes, x64, monkeypatch):
     votes = make_votes(LABELS[:5000] + (np.arange(5000) % (n_classes - 1)), 0.5, [0.7] * 5)
 
-    def doubt(smoothing):
-        method = lm.Auto(smoothing=smoothing, max_steps=5)
+    def doubt(noise):
+        method = lm.Auto(noise=noise / 25, shared_correlation=noise, max_steps=5)
         tables = lm.fit(method, votes, n_classes, differentiable=True).tables
         return lm.posterior(tables, votes).var()
 
     whole = jax.jit(jax.value_and_grad(doubt))(1.0)
-    for module in (ballots, blocks):
+    for module in (lm.votes, blocks):
         monkeypatch.setattr(module, "MANY_VOTES", 20_000)
     jax.clear_caches()
     np.testing.assert_allclose(jax.jit(jax.value_and_grad(doubt))(1.0), whole, rtol=1e-8)
@@ -117,7 +117,7 @@ def test_partial_fit_is_exact_while_the_distinct_rows_are_few():
 def test_partial_fit_keeps_a_bounded_and_fair_sample():
     fitted = model()
     for batch in np.array_split(VOTES[np.argsort(LABELS)], 4):  # a stream that drifts
-        assert len(fitted.partial_fit(batch)._digest.rows) <= 2048
+        assert len(fitted.partial_fit(batch)._patterns.rows) <= 2048
     whole = model().fit(VOTES)
     assert np.abs(fitted.predict_proba(VOTES) - whole.predict_proba(VOTES)).mean() < 0.02
     assert (fitted.report().high - fitted.report().low).mean() > 1.5 * (
@@ -127,7 +127,7 @@ def test_partial_fit_keeps_a_bounded_and_fair_sample():
 
 def test_every_true_label_stays_in_the_sample():
     gold = np.where(np.arange(len(LABELS)) % 400 == 0, LABELS, -1)
-    rows = model("majority").fit(VOTES, gold)._digest.rows
+    rows = model("majority").fit(VOTES, gold)._patterns.rows
     assert rows.weights[rows.gold >= 0].sum() == 30
 
 
@@ -137,7 +137,7 @@ def test_every_true_label_stays_in_the_sample():
 def test_merging_keeps_each_distinct_row_once_with_its_count(cells, is_listed, n_classes):
     votes = as_votes(cells[:, :2], classes=range(n_classes))
     rows = VoteRows(join_votes(votes) if is_listed else votes, None, cells[:, 2].astype(np.int32))
-    merged = label_digest.merge_repeats(rows)
+    merged = patterns.merge_repeats(rows)
     found = np.column_stack([merged.votes.to_dense(), merged.gold, merged.weights])
     assert (
         sorted(found.tolist())
@@ -146,17 +146,6 @@ def test_merging_keeps_each_distinct_row_once_with_its_count(cells, is_listed, n
 
 
 def test_rows_whose_hashes_collide_are_not_merged(monkeypatch):
-    monkeypatch.setattr(label_digest, "row_hashes", lambda rows: np.zeros(len(rows), np.uint64))
-    merged = label_digest.merge_repeats(VoteRows(as_votes(VOTES[:50], classes=range(9))))
+    monkeypatch.setattr(patterns, "row_hashes", lambda rows: np.zeros(len(rows), np.uint64))
+    merged = patterns.merge_repeats(VoteRows(as_votes(VOTES[:50], classes=range(9))))
     assert sorted(merged.votes.codes.tolist()) == sorted(VOTES[:50].tolist())
-
-
-def test_code_for_old_shapes_is_dropped_before_it_exhausts_memory_maps(monkeypatch, compilations):
-    monkeypatch.setattr(label_fitting, "_MOST_SHAPES", 1)
-    monkeypatch.setattr(label_fitting, "_shapes", set())
-    compiled = []
-    for n_sources in (1, 2, 2, 1):
-        compilations.clear()
-        model("majority").fit(VOTES[:9, :n_sources])
-        compiled.append(bool(compilations))
-    assert compiled[1:] == [True, False, True]

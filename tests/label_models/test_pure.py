@@ -16,8 +16,8 @@ from wsal_jax._core import pytree
 from wsal_jax._core.descent import Plan
 from wsal_jax.datasets import make_ring
 from wsal_jax.datasets.simulated import RING_ACCURACY, RING_COVERAGE
-from wsal_jax.label_models.ballots import as_list
 from wsal_jax.label_models.restarts import best_oriented
+from wsal_jax.label_models.votes import as_list
 
 EVERY_ROW = np.array(list(itertools.product(range(-1, 3), repeat=3)))
 RING = make_ring(8000)

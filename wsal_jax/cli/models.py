@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wsal_jax.estimators.label_digest import row_hashes
 from wsal_jax.estimators.label_model import LabelModel
-from wsal_jax.estimators.label_rows import VoteRows
 from wsal_jax.estimators.learner import ActiveLearner
 from wsal_jax.features import Featurizer
 from wsal_jax.labeling import Votes, encode_labels
+from wsal_jax.labeling.patterns import row_hashes
+from wsal_jax.labeling.vote_rows import VoteRows
 
 
 class Labelled(NamedTuple):

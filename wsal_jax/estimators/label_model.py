@@ -4,23 +4,27 @@ import inspect
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from wsal_jax import label_models
+from wsal_jax._host.alignment import check_aligned
+from wsal_jax._host.execution import host_call
 from wsal_jax._host.progress import progress
-from wsal_jax.estimators import label_settings as settings
-from wsal_jax.estimators.label_digest import Digest
-from wsal_jax.estimators.label_fitting import Chunks, accuracy_spread, fit_digest
-from wsal_jax.estimators.label_passes import posteriors
-from wsal_jax.estimators.label_rows import VoteRows, rechunk
-from wsal_jax.estimators.settings import read_choice, read_seed, read_weights
-from wsal_jax.label_models import Method
-from wsal_jax.labeling import Votes, as_votes, encode_gold
+from wsal_jax.estimators.settings import read_seed, read_weights
+from wsal_jax.label_models.fitting import as_method
+from wsal_jax.label_models.stated import Stated
+from wsal_jax.labeling import Votes, as_votes, encode_gold, passes, statements
+from wsal_jax.labeling.patterns import PatternCounts
+from wsal_jax.labeling.vote_rows import VoteRows, padded, rechunk
 
 if TYPE_CHECKING:
-    from wsal_jax.estimators.label_explanation import Explanation
-    from wsal_jax.estimators.label_report import LabelReport
+    from wsal_jax.reports.explanation import Explanation
+    from wsal_jax.reports.label_model import LabelReport
+
+MAX_CANDIDATES = 1 << 14
 
 
 class LabelModel:
@@ -37,8 +41,8 @@ class LabelModel:
         trust: Maps a source's name or position to the chance that it knows the class rather than
             guesses. 0 mutes it, and 1 lets it override all others.
         groups: Lists of sources that count as one. The default method also finds copies itself.
-        random_state: Seeds the intervals of `report`, and the sample that starts a very large fit.
-            None takes a fresh seed each time.
+        random_state: Seeds the sample that starts a very large fit, and the order in which `ask`
+            takes rows with the same votes. None takes a fresh seed each time.
 
     Attributes:
         classes_: The labels.
@@ -73,7 +77,7 @@ class LabelModel:
 
         Args:
             votes: A (rows, sources) array, memory map, frame or sparse matrix, or `Votes`.
-            gold: A true label for each row, missing where unknown.
+            gold: A true label for each row, missing where unknown. They correct the fit.
             sample_weight: How many times each row counts. Weights whose mean is below 1 are
                 scaled up to that mean.
         """
@@ -104,7 +108,7 @@ class LabelModel:
         From then on it is the fit of a fair sample of them.
         """
         rows = self._read(getattr(self, "coding_", None), votes, gold, sample_weight)
-        return self._learn(getattr(self, "_digest", None), rows.chunks(), None)
+        return self._learn(getattr(self, "_patterns", None), rows.chunks(), None)
 
     def predict_proba(self, votes: Any, gold: Any = None, *, out: Any = None) -> np.ndarray:
         """Each row's class probabilities, in the order of `classes_`.
@@ -115,18 +119,50 @@ class LabelModel:
         shape = (len(rows), len(self.classes_))
         if out is not None and (getattr(out, "shape", None) != shape or out.dtype.kind != "f"):
             raise ValueError(f"out must be an array of floats with shape {shape}.")
-        out = np.empty(shape) if out is None else out
-        for at, probabilities in posteriors(self.fit_.tables, rows):
-            out[at] = probabilities
-        return out
+        return passes.fill_posteriors(self.fit_.tables, rows, out)
 
-    def predict(self, votes: Any, gold: Any = None) -> np.ndarray:
-        """Each row's most probable class. The first of `classes_` wins a tie."""
+    def predict(self, votes: Any, gold: Any = None, undecided: str = "abstain") -> np.ndarray:
+        """Each row's true label, if `gold` has one, or else its most probable class.
+
+        Args:
+            votes: Votes in the coding of the fit.
+            gold: True labels, missing where unknown.
+            undecided: What a row gets if it is not `decided`. "guess" gives it a class anyway.
+                "abstain" gives the stated abstain value, else -1 among numbers, the empty string
+                among words, and otherwise None.
+        """
+        if undecided not in ("abstain", "guess"):
+            raise ValueError(f"undecided must be 'abstain' or 'guess', not {undecided!r}.")
+        codes, guesses = self._codes(votes, gold)
+        chosen = guesses if undecided == "guess" else codes
+        return statements.decode(chosen, self.coding_, self.abstain)
+
+    def decided(self, votes: Any, gold: Any = None) -> np.ndarray:
+        """Whether each row has a label: False for an exact tie, and where there is no evidence.
+
+        A row without a vote is decided by a stated class prior, by a fit with true labels, or by
+        silence that the fit has learned to read.
+        """
+        return self._codes(votes, gold)[0] >= 0
+
+    def ask(self, votes: Any, n: int, gold: Any = None) -> np.ndarray:
+        """The positions of the `n` rows whose true labels would help most, best first.
+
+        Pass the true labels so far as `gold`, so that their rows are not asked again. The rows are
+        hard ones, so their answers cannot measure accuracy. Of many rows it considers 16,384 drawn
+        at random, or twice `n`.
+        """
+        if isinstance(n, bool) or not isinstance(n, Integral) or int(n) < 0:
+            raise ValueError(f"n must be a number of rows, from 0 up, not {n!r}.")
         rows = self._read(self._fitted().coding_, votes, gold)
-        labels = np.empty(len(rows), self.classes_.dtype)
-        for at, probabilities in posteriors(self.fit_.tables, rows):
-            labels[at] = self.classes_[probabilities.argmax(axis=1)]
-        return labels
+        rng, is_known = np.random.default_rng(read_seed(self.random_state)), rows.all_gold() >= 0
+        candidates = rng.permutation(np.flatnonzero(~is_known))[: max(MAX_CANDIDATES, 2 * n)]
+        n = min(n, len(candidates))
+        positions = np.append(candidates, np.flatnonzero(is_known)[:MAX_CANDIDATES])
+        batch = rows.take(positions).batch()
+        given = {"weights": batch.weights, "gold": batch.gold, "n": np.int32(n)}
+        picks = host_call(label_models.ask)(self.fit_, batch.votes, padded(n), **given)
+        return positions[np.asarray(picks)[:n]]
 
     def report(self, votes: Any = None, gold: Any = None, *, level: float = 0.95) -> "LabelReport":
         """What the fit found out about each source, and what it could not.
@@ -134,20 +170,19 @@ class LabelModel:
         Given `votes` and `gold`, it scores the model beside the majority vote on those rows;
         otherwise on the fit's own true labels, if it had any. `level` is that of the intervals.
         """
-        from wsal_jax.estimators.label_report import make_report
+        from wsal_jax.reports.label_model import make_report
 
         if (votes is None) != (gold is None):
             raise ValueError("to score other rows, pass both their votes and their gold.")
         if not 0 < level < 1:
             raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
-        digest, seed = self._fitted()._digest, read_seed(self.random_state)
-        scored = digest.rows if votes is None else self._read(self.coding_, votes, gold)
-        spread = accuracy_spread(self._method, self.fit_, digest, self._saw_all, seed)
-        return make_report(self.fit_, spread, level, scored, held_out=votes is not None)
+        fitted = self._fitted()._patterns.scaled_rows()
+        scored = None if votes is None else self._read(self.coding_, votes, gold)
+        return make_report(self.fit_, fitted, scored, level)
 
     def explain(self, votes: Any) -> "Explanation":
         """What each source's vote or silence adds to each row's logits."""
-        from wsal_jax.estimators.label_explanation import make_explanation
+        from wsal_jax.reports.explanation import make_explanation
 
         return make_explanation(self._fitted().fit_.tables, as_votes(votes, like=self.coding_))
 
@@ -181,41 +216,46 @@ class LabelModel:
             raise NotFittedError("this LabelModel is not fitted yet. Call fit first.")
         return self
 
+    def _codes(self, votes: Any, gold: Any) -> np.ndarray:
+        rows = self._read(self._fitted().coding_, votes, gold)
+        use_prior = self.fit_.setup.class_prior is not None or self._patterns.rows.gold is not None
+        return passes.predictions(self.fit_.tables, rows, use_prior)
+
     def _read(
         self, like: Votes | None, votes: Any, gold: Any = None, weights: Any = None
     ) -> VoteRows:
+        check_aligned(votes=votes, gold=gold, sample_weight=weights)
         votes = as_votes(votes, classes=self.classes, abstain=self.abstain, gold=gold, like=like)
         known = None if gold is None else encode_gold(gold, votes)
         known = known if known is not None and (known >= 0).any() else None
         if weights is not None:
-            weights = read_weights(weights, len(votes), settings.MOST_WEIGHT)
+            weights = read_weights(weights, len(votes), statements.MAX_WEIGHT)
         return VoteRows(votes, weights, known)
 
     def _learn(
-        self, digest: Digest | None, chunks: Iterator[VoteRows], again: Chunks | None
+        self, seen: PatternCounts | None, chunks: Iterator[VoteRows], again: passes.Chunks | None
     ) -> "LabelModel":
         """Nothing changes unless the whole fit succeeds."""
-        method = read_choice(self.method, settings.METHODS, Method, "method")
-        seed = read_seed(self.random_state)
+        method, seed = as_method(self.method), read_seed(self.random_state)
         first = next(chunks, None)
         if first is None:
             raise ValueError("there are no rows to fit. An iterator can be read only once.")
-        prior = settings.read_prior(self.class_prior, first.votes)
-        stated = (
-            None if prior is None else prior.astype(np.float32),
-            settings.read_trust(self.trust, first.votes),
-            settings.read_groups(self.groups, first.votes),
-        )
-        empty = first.take([])
+        prior = statements.read_prior(self.class_prior, first.votes)
+        trust = statements.read_trust(self.trust, first.votes)
+        groups, empty = statements.read_groups(self.groups, first.votes), first.take([])
         chunks = progress(itertools.chain([first], chunks), "reading votes")
-        digest = (digest or Digest(empty)).plus(chunks, seed)
-        if not len(digest.rows):
+        patterns = (seen or PatternCounts(empty)).plus(chunks, seed)
+        if not len(patterns.rows):
             raise ValueError("there are no rows to fit. Pass votes on a row whose weight is not 0.")
-        self.fit_ = fit_digest(method, digest, stated, again)
-        self._method, self._digest, self._saw_all = method, digest, bool(again) or digest.is_exact
-        self.coding_ = replace(empty.votes, row_ids=None)
+        shares = None if prior is None else prior.astype(np.float32)
+        stated = Stated(shares, trust, groups, patterns.abstaining)  # type: ignore[arg-type]
+        return self._set_fit(passes.fit_patterns(method, patterns, stated, again), patterns)
+
+    def _set_fit(self, fit: label_models.Fit, patterns: PatternCounts) -> "LabelModel":
+        self.fit_, self._patterns = fit, patterns
+        self.coding_ = replace(patterns.rows.votes.take([]), row_ids=None, index=None, passed=None)
         self.classes_, self.sources_ = self.coding_.classes, self.coding_.sources
-        learned = np.exp(self.fit_.tables.log_prior, dtype=float)
-        self.class_prior_ = learned / learned.sum() if prior is None else prior
-        self.accuracy_ = np.asarray(self.fit_.accuracy, float)
+        prior = np.exp(fit.tables.log_prior, dtype=float)
+        self.class_prior_ = prior / prior.sum()
+        self.accuracy_ = np.asarray(fit.accuracy, float)
         return self

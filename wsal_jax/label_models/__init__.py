@@ -6,12 +6,13 @@ Votes are class codes from 0, with -1 to abstain. `fit` gives `Tables`, which `p
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from wsal_jax.label_models.accuracy import accuracy_interval, count_correct
 from wsal_jax.label_models.auto import Auto
-from wsal_jax.label_models.ballots import Ballots, VoteList
-from wsal_jax.label_models.calibration import calibrate
 from wsal_jax.label_models.classic import DawidSkene, Majority, OneCoin, one_coin
-from wsal_jax.label_models.fitting import Fit, fit
-from wsal_jax.label_models.method import Counts, Method, Setup
+from wsal_jax.label_models.descriptions import Descriptions, from_descriptions
+from wsal_jax.label_models.fitting import as_method, fit
+from wsal_jax.label_models.method import Counts, Fit, Method, Setup
+from wsal_jax.label_models.questions import ask
 from wsal_jax.label_models.restarts import fit_restarts
 from wsal_jax.label_models.tables import (
     Tables,
@@ -20,18 +21,20 @@ from wsal_jax.label_models.tables import (
     log_likelihood,
     majority_vote,
     posterior,
+    predict,
 )
 from wsal_jax.label_models.triplet import Triplet
+from wsal_jax.label_models.votes import VoteBatch, VoteList
 
 if TYPE_CHECKING:
     from wsal_jax.label_models.training import CoinLogits, train_one_coin
 
 __all__ = [
     "Auto",
-    "Ballots",
     "CoinLogits",
     "Counts",
     "DawidSkene",
+    "Descriptions",
     "Fit",
     "Majority",
     "Method",
@@ -39,16 +42,22 @@ __all__ = [
     "Setup",
     "Tables",
     "Triplet",
+    "VoteBatch",
     "VoteList",
-    "calibrate",
+    "accuracy_interval",
+    "as_method",
+    "ask",
     "contributions",
+    "count_correct",
     "fit",
     "fit_restarts",
+    "from_descriptions",
     "log_joint",
     "log_likelihood",
     "majority_vote",
     "one_coin",
     "posterior",
+    "predict",
     "train_one_coin",
 ]
 

@@ -1,225 +1,276 @@
-"""The default label model: learn from agreement only as far as agreement can be believed."""
+"""The default label model: Dawid-Skene, believed only as far as the votes can vouch for it."""
 
-import dataclasses
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from wsal_jax._core import Scalar, pytree, static
-from wsal_jax.label_models.ballots import Ballots, diagonal, full_table
-from wsal_jax.label_models.classic import (
-    coin_confusion,
-    coverage_by_class,
-    coverage_of,
-    smoothed_confusion,
-)
+from wsal_jax.label_models.calibration import calibrate
+from wsal_jax.label_models.independence import measure_misfit
+from wsal_jax.label_models.likelihoods import PRIOR_VOTES, fitted_evidence
 from wsal_jax.label_models.method import (
     Counts,
+    Fit,
     Method,
+    PerSource,
     Setup,
     coin_weight,
-    even_odds,
+    ramp,
     safe_log,
     smoothed_accuracy,
     source_weights,
+    vote_shares,
 )
-from wsal_jax.label_models.survey import survey
-from wsal_jax.label_models.tables import Tables
+from wsal_jax.label_models.pairs import MAX_PAIR_CLASSES
+from wsal_jax.label_models.structure import estimate_structure
+from wsal_jax.label_models.tables import Evidence, Tables
+from wsal_jax.label_models.votes import VoteBatch, diagonal, full_table, shaped_like
 
-LEAST_MARGIN = 0.01
-_MOST_CONFUSED_CLASSES = 32
-_MOST_CONFUSION_CELLS = 1 << 21
-_PRIOR_DOUBT = 0.15  # the spread of accuracies among sources that nothing can check
+MIN_MARGIN = 0.01
+MAX_CONFUSION_CELLS = 1 << 21
 
 
 @pytree
 class Auto(Method):
-    """A blend of a balanced vote and a fitted model, source by source.
+    """Dawid-Skene (1979) for rules, crowds and judges whose errors may be shared.
 
-    Sources that pass a test of independence get the fitted model alone. Otherwise a source learns
-    in the measure that two others check it, and keeps its weight in the vote for the rest.
+    A pilot fit of independent sources measures how far they depart from independence. The final
+    fit is anchored to the majority vote in that measure, and a source that nothing checks keeps an
+    assumed weight. All evidence is divided by a design effect, however well the model fits.
 
     Attributes:
-        chooser_accuracy: The accuracy assumed for an unchecked source that votes several classes.
-        rule_accuracy: The same for a source that votes one class.
-        vote_balance: In the vote, a class's weight falls with this power of its share of votes.
-        source_balance: And with this power of the number of sources that speak for it.
-        prior_power: The vote's class prior is this power of the shares of votes.
-        caution: A source learns by this power of the share of its votes that are checked.
-        correlation: The assumed correlation of errors on a row. n votes then tell as much as
-            n / (1 + correlation (n - 1)) independent ones, and learned evidence is scaled to match.
-        smoothing: Imaginary votes that pull a confusion matrix to one coin, for each of its
-            cells, and three times as many that pull that coin to the mean of all sources.
+        unipolar_accuracy: The accuracy assumed for an unchecked source that votes one class.
+        multipolar_accuracy: The same for a source that votes several.
+        vote_balance: An assumed weight falls with this power of its class's share of the votes.
+        source_balance: And with this power of the number of sources that vote the class.
+        prior_power: Where weights are assumed, the class prior is this power of the vote shares.
+        balance_rows: On fewer rows than this, sources that see the same rows cannot identify the
+            class prior, and it is shrunk toward even.
+        correlation: The assumed correlation of any two sources' errors.
+        shared_correlation: What is added to it for sources that vote on the same rows.
+        noise: Added to each cell of a confusion matrix, unless the sources seem independent.
+        anchor_misfit: The misfit of independence at which the vote supplies half of all counts.
+        copy_agreement: The Cohen's kappa from which two sources may be near copies.
+        gold_weight_scale: The prior standard deviation of true labels' corrections to weights.
+        gold_bias_scale: The same for the class prior and the overall confidence.
+        accuracy_doubt: The standard deviation of an accuracy that is only assumed.
     """
 
     tol: Scalar = 1e-3
-    max_steps: int = static(default=200)
-    chooser_accuracy: Scalar = 0.74
-    rule_accuracy: Scalar = 0.83
-    vote_balance: Scalar = 0.27
-    source_balance: Scalar = 0.6
-    prior_power: Scalar = 0.17
-    caution: Scalar = 3.0
-    correlation: Scalar = 0.1
-    smoothing: Scalar = 1.0
+    max_steps: int = static(default=100)
+    unipolar_accuracy: Scalar = 0.88
+    multipolar_accuracy: Scalar = 0.75
+    vote_balance: Scalar = 0.2
+    source_balance: Scalar = 0.45
+    prior_power: Scalar = 0.1
+    balance_rows: Scalar = 550.0
+    correlation: Scalar = 0.05
+    shared_correlation: Scalar = 0.25
+    noise: Scalar = 0.04
+    anchor_misfit: Scalar = 0.35
+    copy_agreement: Scalar = 0.8
+    gold_weight_scale: Scalar = 1.0
+    gold_bias_scale: Scalar = 0.35
+    accuracy_doubt: Scalar = 0.17
 
     def keeps_confusion(self, n_sources: int, n_classes: int) -> bool:
-        cells = n_sources * n_classes**2
-        return n_classes <= _MOST_CONFUSED_CLASSES and cells <= _MOST_CONFUSION_CELLS
+        return n_classes <= MAX_PAIR_CLASSES and n_sources * n_classes**2 <= MAX_CONFUSION_CELLS
 
-    def prepare(self, ballots: Ballots, setup: Setup) -> Setup:
-        return survey(ballots, setup)
+    def n_stages(self, n_sources: int, n_classes: int) -> int:
+        return 1 + self.keeps_confusion(n_sources, n_classes)
+
+    def prepare(self, batch: VoteBatch, setup: Setup) -> Setup:
+        has_pilot = self.keeps_confusion(len(setup.share), batch.n_classes)
+        return estimate_structure(batch, setup, self.copy_agreement, has_pilot)
+
+    def revise(self, counts: Counts, setup: Setup) -> Setup:
+        """Put the pilot's findings in the place of its assumption of independence."""
+        found = setup.findings
+        if counts.joint.ndim == 2:
+            return setup
+        log_bayes_factor, misfit = measure_misfit(counts, setup)
+        independence = found.identified * ramp(log_bayes_factor, 0.5, 2.5)
+        dependence = (1 - independence) * misfit / (misfit + self.anchor_misfit)
+        # Among sources that all depend on each other, a near copy is nothing special.
+        restored = dependence * ~setup.unipolar * jnp.maximum(found.unique - setup.share, 0)
+        found = replace(found, independence=independence, dependence=dependence)
+        found = replace(found, is_pilot=jnp.asarray(False))
+        return replace(setup, share=setup.share + restored, findings=found)
 
     def update(self, counts: Counts, setup: Setup) -> Tables:
-        return self._blend(counts, setup, setup.findings.sharpness, 1.0, 1.0)
+        return self._tables(counts, setup, is_final=False)
 
     def finish(self, counts: Counts, setup: Setup) -> Tables:
+        tables = self._tables(counts, setup, is_final=True)
+        if setup.class_prior is not None:
+            tables = replace(tables, log_prior=safe_log(setup.class_prior))
+        tables = _temper(tables, self._design_effect(counts, setup), counts, setup)
+        is_sound = self.accuracy(counts, setup) >= counts.chance
+        evidence = _keep_direction(tables.evidence, self._least_margins(tables, counts, setup))
+        evidence = jnp.where(shaped_like(is_sound, evidence), evidence, tables.evidence)
+        return _match_coverage(replace(tables, evidence=evidence), counts)
+
+    def accuracy(self, counts: Counts, setup: Setup) -> PerSource:
+        return smoothed_accuracy(counts, PRIOR_VOTES)
+
+    def doubt(self, counts: Counts, setup: Setup) -> tuple[PerSource, PerSource]:
         found = setup.findings
-        temperature = 1 / (1 + ~found.independent * self.correlation * (found.crowding - 1))
-        # A stated prior shows which classes the vote favours too much.
-        stated = counts.class_shares if setup.class_prior is None else setup.class_prior
-        pull = jnp.sqrt(jnp.clip(stated / counts.class_shares, 1 / 4, 4))[None]
-        # A rule is dropped if, despite its own vote, it is right half as often as a guess.
-        is_refuted = found.is_rule[:, None] & (counts.right < counts.votes * stated[None] / 2)
-        pull = jnp.where(is_refuted, 0, pull)
-        sharpness = found.sharpness
-        if counts.soft is not None and counts.squares is not None:
-            sharpness = (counts.squares + 1e-9) / (counts.votes.sum(axis=1) + 1e-9)
-            votes = jnp.where(found.is_rule[:, None], counts.votes, counts.soft.sum(axis=2))
-            joint = jnp.where(found.is_rule[:, None, None], counts.joint, counts.soft)
-            counts = Counts(counts.classes, votes, joint)
-        return keep_direction(self._blend(counts, setup, sharpness, pull, temperature), counts)
+        doubt = self.accuracy_doubt * (1 - found.independence) * (1 - 0.6 * found.checked)
+        # Sources that vote on the same rows may owe all of their agreement to shared errors.
+        lead = jnp.maximum(self.accuracy(counts, setup) - counts.chance, 0)
+        return doubt, _overlap(setup) * lead * 0.6
 
-    def accuracy(self, counts: Counts, setup: Setup) -> Float[Array, " sources"]:
-        right, cast = counts.right.sum(axis=1), counts.votes.sum(axis=1)
-        mean = (setup.share @ right + even_odds(len(counts.classes))) / (setup.share @ cast + 1)
-        return smoothed_accuracy(counts, 3 * self.smoothing, mean)
+    def correct(self, fit: Fit, batch: VoteBatch) -> Fit:
+        # Independent sources that see different rows share few errors: their fit is nearly right.
+        overlap = vote_shares(fit.counts, fit.setup) @ _overlap(fit.setup)
+        freedom = 1 - 0.7 * fit.setup.findings.independence * (1 - overlap)
+        return calibrate(fit, batch, freedom * self.gold_weight_scale, self.gold_bias_scale)
 
-    def doubt(self, setup: Setup) -> Float[Array, " sources"]:
-        found = setup.findings
-        checked = found.checked * ~found.is_rule
-        return jnp.where(found.independent, 0, _PRIOR_DOUBT * (1 - checked / 2))
+    def _tables(self, counts: Counts, setup: Setup, is_final: bool) -> Tables:
+        """For each source, learned x fitted evidence + (1 - learned) x assumed evidence."""
+        found, learned = setup.findings, _learned(counts, setup)
+        is_one_class = _is_one_class(counts, setup)
+        anchor = jnp.where(is_one_class, (1 - found.independence) / 2, found.dependence)
+        counts = _anchored(counts, setup, anchor)
+        believed = jnp.maximum(found.independence, is_one_class)
+        noise = self.noise * (1 - believed)
+        evidence, silence = fitted_evidence(counts, setup, believed, noise, is_final)
+        # A class that a unipolar source has never voted has nothing to learn from.
+        unseen = setup.unipolar[:, None] & (counts.votes == 0)
+        assumed = self._assumed(counts, setup) * jnp.where(unseen, 1, 1 - learned[:, None])
+        # A refuted source is muted. Its accuracy, though, is that of one whose votes mislead.
+        assumed *= 1 - (1 if is_final else 1.5) * found.refuted[:, None]
+        evidence *= shaped_like(learned, evidence)
+        evidence += full_table(assumed) if evidence.ndim == 3 else assumed
+        log_prior = self._log_prior(counts, setup, vote_shares(counts, setup) @ learned)
+        return Tables(log_prior, silence, evidence, jnp.zeros_like(learned))
 
-    def learning(self, counts: Counts, setup: Setup) -> Float[Array, " sources"]:
-        """The part of each source's evidence that is learned, from 0 to 1."""
-        found = setup.findings
-        # Rules for one class fire together for many reasons, so only choosers can check them.
-        checked = found.checked * jnp.where(found.is_rule, _say(counts, setup) @ ~found.is_rule, 1)
-        return jnp.where(found.independent, 1, jnp.maximum(checked, 1e-9) ** self.caution)
-
-    def _blend(
-        self, counts: Counts, setup: Setup, sharpness: Array, pull: Scalar, temperature: Scalar
-    ) -> Tables:
-        found, learning = setup.findings, self.learning(counts, setup)
-        cast = setup.share @ counts.votes + 1
-        shares = cast / cast.sum()
-        vote = pull * self._vote_weights(counts, setup, shares)
-        evidence, silence = self._fitted(counts, setup, sharpness)
-        evidence *= (temperature * learning).reshape(-1, *[1] * (evidence.ndim - 1))
-        # A class that a rule has never voted has nothing to learn from.
-        unseen = found.is_rule[:, None] & (counts.votes == 0)
-        kept = vote * jnp.where(unseen, 1, 1 - learning[:, None])
-        evidence += full_table(kept) if evidence.ndim == 3 else kept
-        power = self.prior_power + (1 - self.prior_power) * (_say(counts, setup) @ learning)
-        prior = jnp.where(found.independent, counts.class_shares, shares**power)
-        silence = jnp.where(found.independent, silence, 0)
-        return Tables(jnp.log(prior / prior.sum()), silence, evidence, jnp.zeros_like(learning))
-
-    def _vote_weights(self, counts: Counts, setup: Setup, shares: Array) -> Array:
-        """A class should not win only because it has more rules, or looser ones."""
-        n_classes = len(shares)
-        accuracy = jnp.where(setup.findings.is_rule, self.rule_accuracy, self.chooser_accuracy)
-        speakers = setup.share @ (counts.votes > 0) + 1
-        balance = (shares * n_classes) ** self.vote_balance
-        balance *= (speakers / speakers.mean()) ** self.source_balance
-        weight = coin_weight(accuracy.astype(shares.dtype), n_classes)
-        return weight[:, None] / balance[None]
-
-    def _fitted(self, counts: Counts, setup: Setup, sharpness: Array) -> tuple[Array, Array]:
-        """The evidence and silence of independent sources."""
+    def _assumed(self, counts: Counts, setup: Setup) -> Float[Array, "sources classes"]:
+        """A vote's weight, balanced so that no class wins by having more rules, or looser ones."""
         found, n_classes = setup.findings, len(counts.classes)
-        fired, unfired = _rule_evidence(counts)
-        accuracy, is_rule = self.accuracy(counts, setup), found.is_rule[:, None]
-        if counts.joint.ndim == 2:
-            coin = coin_weight(accuracy, n_classes)[:, None]
-            return jnp.where(is_rule, fired, coin), jnp.where(is_rule, unfired, 0)
-        guess = coin_confusion(accuracy, n_classes)
-        votes = n_classes * self.smoothing + found.independent * _coin_votes(counts, setup, guess)
-        # A free matrix could explain set votes perfectly, by making them the classes.
-        softness = 20 * (1 - found.sharpness) ** 2 * counts.votes.mean(axis=1)
-        confusion = smoothed_confusion(counts, votes + softness[:, None, None], guess)
-        # Where sources depend on each other, no vote is taken as proof.
-        choice = _flat_log(confusion + jnp.where(found.independent, 0, 0.01))
-        choice -= choice.mean(axis=2, keepdims=True)
-        choice *= _soft_gain(counts, confusion, sharpness)[:, None, None]
-        spoke, silent = _abstention_evidence(counts)
-        choice += (found.independent * spoke)[:, None]
-        evidence = jnp.where(is_rule[:, None], full_table(fired), choice)
-        return evidence, jnp.where(is_rule, unfired, silent)
+        shares, voters = _class_vote_shares(counts, setup), setup.share @ (counts.votes > 0) + 1
+        excess = self.vote_balance * jnp.log(shares * n_classes)
+        excess += self.source_balance * jnp.log(voters / voters.mean())
+        excess *= ramp(found.unique @ counts.votes.any(axis=1), 1, 2)
+        accuracy = jnp.where(setup.unipolar, self.unipolar_accuracy, self.multipolar_accuracy)
+        weight = coin_weight(accuracy.astype(shares.dtype), n_classes)
+        return weight[:, None] * jnp.exp(-excess)[None]
+
+    def _log_prior(self, counts: Counts, setup: Setup, learned: Array) -> Float[Array, " classes"]:
+        found = setup.findings
+        unidentified = 1 / (1 + (counts.classes.sum() / self.balance_rows) ** 2)
+        even = unidentified * ~found.is_pilot * (vote_shares(counts, setup) @ _overlap(setup))
+        fitted = (1 - even) * counts.class_shares + even / len(counts.classes)
+        assumed = self.prior_power * found.identified * jnp.log(_class_vote_shares(counts, setup))
+        return jax.nn.log_softmax(learned * jnp.log(fitted) + (1 - learned) * assumed)
+
+    def _design_effect(self, counts: Counts, setup: Setup) -> PerSource:
+        """Kish's 1 + the sum of a vote's error correlations with the other votes on its row."""
+        found = setup.findings
+        correlation = self.correlation * (1 - found.independence)
+        excess = found.company * (correlation + self.shared_correlation * _overlap(setup))
+        effect = 1 + excess * jnp.maximum(_learned(counts, setup), ~setup.unipolar)
+        # One divisor for all leaves the decisions of independent sources as they were.
+        mean = 1 + vote_shares(counts, setup) @ (effect - 1)
+        return effect + found.independence * (mean - effect)
+
+    def _least_margins(self, tables: Tables, counts: Counts, setup: Setup) -> Array:
+        """The margin with which a unipolar source's vote, if it stands alone, wins its row."""
+        found, bias = setup.findings, tables.log_prior + setup.share @ tables.silence
+        needed = (bias.max() - bias)[None] + MIN_MARGIN
+        needed += (1 - _learned(counts, setup))[:, None] * self._assumed(counts, setup) / 2
+        # A rule that fires on many more rows than its class has cannot be mostly right.
+        room = jnp.exp(tables.log_prior)[None] * counts.classes.sum() / (counts.votes + 1e-9)
+        is_owed = setup.unipolar[:, None] & (counts.votes > 0) & ~_is_one_class(counts, setup)
+        owed = is_owed * (1 - found.refuted[:, None]) * ramp(room, 0.5, 1)
+        return jnp.maximum(owed * needed, MIN_MARGIN)
 
 
-def keep_direction(tables: Tables, counts: Counts) -> Tables:
-    """Make every vote favour its own class the most, unless its source is worse than chance."""
-    evidence, is_sound = tables.evidence, source_weights(tables, counts) >= 0
+def _is_one_class(counts: Counts, setup: Setup) -> Array:
+    """Whether only one class gets votes, so that silence is the only sign of the others."""
+    return (setup.share @ counts.votes > 0).sum() == 1
+
+
+def _learned(counts: Counts, setup: Setup) -> PerSource:
+    """The part of each source's evidence that is fitted and not assumed."""
+    found = setup.findings
+    believed = jnp.maximum(found.independence, _is_one_class(counts, setup))
+    return believed + (1 - believed) * found.checked
+
+
+def _class_vote_shares(counts: Counts, setup: Setup) -> Float[Array, " classes"]:
+    cast = setup.share @ counts.votes + 1
+    return cast / cast.sum()
+
+
+def _overlap(setup: Setup) -> PerSource:
+    """The mean of p(i votes | j votes) p(j votes | i votes) over the votes i beside those of j.
+
+    It is 1 among judges, who all see every row, and near 0 in a crowd and among rules.
+    """
+    found = setup.findings
+    multipolar = ~setup.unipolar[found.paired]
+    beside = found.pairs.beside
+    others = beside * (1 - found.linked) * setup.share[found.paired][None]
+    mean = (others * beside * beside.T) @ multipolar / (others.sum(axis=1) + 1e-9)
+    return found.spread(mean * multipolar)
+
+
+def _anchored(counts: Counts, setup: Setup, weight: Array) -> Counts:
+    """`counts` mixed with those under the vote: a Dirichlet prior that grows with the rows."""
+    start = setup.start
+    assert start is not None
+    # The start may have been counted on a sample of the rows.
+    cast, sampled = counts.votes.sum(axis=1), start.votes.sum(axis=1)
+    scale, weights = cast / (sampled + 1e-9), weight * (sampled > 0)
+
+    def mix(own: Array, voted: Array) -> Array:
+        return own + shaped_like(weights, own) * (voted * shaped_like(scale, own) - own)
+
+    classes = start.classes * counts.classes.sum() / (start.classes.sum() + 1e-9)
+    soft = None if counts.soft is None or start.soft is None else mix(counts.soft, start.soft)
+    classes = counts.classes + weight * (classes - counts.classes)
+    return replace(counts, classes=classes, joint=mix(counts.joint, start.joint), soft=soft)
+
+
+def _temper(tables: Tables, effect: PerSource, counts: Counts, setup: Setup) -> Tables:
+    """Divide the logits of a typical row by the design effect, and keep the class prior.
+
+    The prior's part of that division is shared out among the votes, by their weights.
+    """
+    mean = 1 + vote_shares(counts, setup) @ (effect - 1)
+    weights = jnp.maximum(source_weights(tables, counts), 0)
+    rates = setup.share * counts.votes.sum(axis=1) / (counts.classes.sum() + 1e-9)
+    on_a_row = vote_shares(counts, setup) @ setup.findings.company + 1
+    parts = weights * rates.sum() / (on_a_row * (rates @ weights) + 1e-9)
+    shift = (1 / mean - 1) * parts[:, None] * (tables.log_prior - tables.log_prior.mean())[None]
+    evidence = tables.evidence / shaped_like(effect, tables.evidence)
+    evidence += shift[:, None] if evidence.ndim == 3 else shift
+    return replace(tables, evidence=evidence, silence=tables.silence / mean)
+
+
+def _keep_direction(evidence: Evidence, least: Float[Array, "sources classes"]) -> Evidence:
+    """Make every vote favour its own class over each other by at least the given margin."""
     if evidence.ndim == 2:
-        kept = jnp.maximum(evidence, LEAST_MARGIN)
-    else:
-        # A class that the vote favours more than its own meets it half way.
-        own = (diagonal(evidence) + evidence.max(axis=2)) / 2
-        others = jnp.minimum(evidence, own[:, :, None] - LEAST_MARGIN)
-        kept = others + full_table(own - diagonal(others))
-    is_sound = is_sound.reshape(-1, *[1] * (evidence.ndim - 1))
-    return dataclasses.replace(tables, evidence=jnp.where(is_sound, kept, evidence))
+        return jnp.maximum(evidence, least)
+    # A class that the vote favours more than its own meets it half way.
+    own = (diagonal(evidence) + evidence.max(axis=2)) / 2
+    others = jnp.minimum(evidence, (own - least)[:, :, None])
+    return others + full_table(own - diagonal(others))
 
 
-def _flat_log(cells: Array) -> Array:
-    """`safe_log` as one long loop. Along an axis of a few classes, XLA does not vectorise it."""
-    apart = jax.lax.optimization_barrier
-    return apart(safe_log(apart(cells.ravel()))).reshape(cells.shape)
-
-
-def _say(counts: Counts, setup: Setup) -> Float[Array, " sources"]:
-    """Each source's share of all votes, with copies counted once."""
-    cast = setup.share * counts.votes.sum(axis=1)
-    return cast / jnp.maximum(cast.sum(), 1e-9)
-
-
-def _rule_evidence(counts: Counts) -> tuple[Array, Array]:
-    """What the firing of a one-class rule says for its class, and what its silence says."""
-    prior, rows = counts.class_shares[None], counts.classes[None]
-    hit = (counts.right + prior) / (rows + 2)
-    false = (counts.votes - counts.right + 0.3 * (1 - prior)) / (rows.sum() - rows + 2)
-    hit, false = jnp.minimum(hit, 0.999), jnp.minimum(false, 0.999)
-    unfired = jnp.log1p(-hit) - jnp.log1p(-false)
-    fired = safe_log(hit) - safe_log(false) - unfired
-    return jnp.where(counts.votes > 0, fired, 0), jnp.where(counts.votes > 0, unfired, 0)
-
-
-def _abstention_evidence(counts: Counts) -> tuple[Array, Array]:
-    """What it says that a source votes, or does not: nothing, unless well clear of noise."""
-    usual, by_class = coverage_of(counts)[:, None], coverage_by_class(counts, 10.0)
-    chi_square = (by_class - usual) ** 2 / (usual * (1 - usual) + 1e-3) @ counts.classes
-    threshold = 2 * len(counts.classes) + 12
-    belief = (1 - threshold / jnp.maximum(chi_square, threshold))[:, None]
-    silent = belief * (jnp.log1p(-by_class) - jnp.log1p(-usual))
-    return belief * (safe_log(by_class) - safe_log(usual)) - silent, silent
-
-
-def _coin_votes(counts: Counts, setup: Setup, guess: Array) -> Float[Array, ""]:
-    """More imaginary votes for one coin, the better it explains all sources (empirical Bayes)."""
-    n_classes, choosers = len(counts.classes), setup.share * ~setup.findings.is_rule
-    expected = counts.joint.sum(axis=1, keepdims=True) * guess
-    misfit = choosers @ ((counts.joint - expected) ** 2 / (expected + 1)).sum(axis=(1, 2))
-    noise = choosers @ (expected / (expected + 1)).sum(axis=(1, 2)) * (1 - 1 / n_classes)
-    cast = counts.votes.sum(axis=1)
-    per_class = choosers @ cast / jnp.maximum(choosers @ (cast > 0), 1) / n_classes
-    return per_class / jnp.maximum(2 * (misfit / (noise + 1e-9) - 1), 1)
-
-
-def _soft_gain(counts: Counts, confusion: Array, sharpness: Array) -> Float[Array, " sources"]:
-    """Soft votes scatter less than hard ones with the same mean, and so tell more. 1 if hard."""
-    seen = counts.joint.sum(axis=1) + 1e-9
-    mean_square = ((confusion**2).sum(axis=1) * seen).sum(axis=1) / seen.sum(axis=1)
-    scatter = 1 - mean_square + 1e-6
-    return scatter / jnp.maximum(scatter - (1 - sharpness), scatter / 20)
+def _match_coverage(tables: Tables, counts: Counts) -> Tables:
+    """Set what a vote adds to all classes alike, so that the likelihood fits the votes' rates."""
+    n_rows, prior = counts.classes.sum(), jnp.exp(tables.log_prior)
+    silent = jnp.maximum(n_rows - counts.votes.sum(axis=1), 0) + 0.5
+    odds = (counts.votes + 0.5) / silent[:, None]
+    if tables.evidence.ndim == 2:
+        lift = 1 + prior[None] * jnp.expm1(tables.evidence)
+        return replace(tables, base=jnp.log(odds.sum(axis=1) / lift.sum(axis=1)))
+    lift = jax.nn.logsumexp(tables.evidence + tables.log_prior[None, None], axis=2)
+    offsets = jnp.log(odds) - lift
+    base = (offsets * odds).sum(axis=1) / odds.sum(axis=1)
+    evidence = tables.evidence + (offsets - base[:, None])[:, :, None]
+    return replace(tables, evidence=evidence, base=base)

@@ -1,4 +1,4 @@
-"""Work through an array of votes in blocks of rows, whose indicators never leave the cache.
+"""Work through an array of votes in blocks of rows, which changes results by rounding at most.
 
 `n_rows`, if known, counts the rows before the padding, which is then skipped.
 """
@@ -10,17 +10,22 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
+from wsal_jax._core.compat import one_device, targets_cpu
+
 T = TypeVar("T")
 
 MANY_VOTES = 1 << 21
 _CELLS = 1 << 15
-_FEWEST_ROWS, _MOST_ROWS = 256, 1024
+_MIN_ROWS, _MAX_ROWS = 256, 1024
+_ACCELERATOR_CELLS = 1 << 26
 
 
-def cached_rows(votes: Any, n_classes: int) -> int:
-    """The rows in a block, if it is to hold an indicator for each source and class."""
-    size = 1 << (_CELLS // (votes.shape[1] * n_classes)).bit_length()
-    return min(max(size, _FEWEST_ROWS), _MOST_ROWS)
+def block_rows(votes: Any, n_classes: int) -> int:
+    """The rows whose indicators fit in a CPU's cache, or in a small part of an accelerator."""
+    width = votes.shape[1] * n_classes
+    if not targets_cpu():
+        return max(_ACCELERATOR_CELLS // width, _MIN_ROWS)
+    return min(max(1 << (_CELLS // width).bit_length(), _MIN_ROWS), _MAX_ROWS)
 
 
 def sum_blocks(
@@ -62,10 +67,10 @@ def map_blocks(
 
 
 def _suits_blocks(votes: Any, size: int, n_rows: Any) -> bool:
-    """A list has no blocks, a GPU needs none, and sharded rows would have to be gathered."""
-    if not hasattr(votes, "ndim") or len(votes) <= size or jax.default_backend() != "cpu":
+    """A list has no blocks, and sharded rows would have to be gathered."""
+    if not hasattr(votes, "ndim") or len(votes) <= size:
         return False
-    return n_rows is not None or (votes.size > MANY_VOTES and jax.device_count() == 1)
+    return n_rows is not None or (votes.size > MANY_VOTES and one_device())
 
 
 def _loop(step: Callable[[Array, T], T], state: T, votes: Array, size: int, n_rows: Any) -> T:

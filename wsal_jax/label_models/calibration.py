@@ -1,100 +1,107 @@
-"""Correct a fitted default model with true labels."""
+"""Correct the default model with true labels, by logistic regression around it.
 
-import dataclasses
-from collections.abc import Callable
+Unlabelled rows that agree on a wrong answer would outvote a few clamped ones, so here the fit is
+only the prior mean. The regression conditions on the votes, so rows may be chosen by their votes.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.flatten_util import ravel_pytree
-from jax.scipy.sparse.linalg import cg
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
-from wsal_jax._core import Scalar, argmin, iterate, jit
-from wsal_jax.label_models.auto import keep_direction
-from wsal_jax.label_models.ballots import AnyVotes, Ballots, count, count_own, full_table
-from wsal_jax.label_models.fitting import Fit
-from wsal_jax.label_models.method import source_weights
-from wsal_jax.label_models.stated import apply_trust
-from wsal_jax.label_models.tables import Tables, logits, pin
+from wsal_jax._core import Scalar
+from wsal_jax._core.newton import default_tolerance, find_mode
+from wsal_jax.label_models.method import Fit, PerSource, source_weights, vote_shares
+from wsal_jax.label_models.tables import Tables, clamp_gold, logits
+from wsal_jax.label_models.votes import (
+    VoteBatch,
+    VoteList,
+    add_up_at_once,
+    count,
+    count_own,
+    diagonal,
+    favourites,
+    full_table,
+    shaped_like,
+)
+
+MAX_GOLD_ROWS = 1 << 16
 
 
-@jit(static=("differentiable",))
-def calibrate(
-    fit: Fit,
-    votes: AnyVotes,
-    gold: Int[Array, " rows"],
-    *,
-    weights: Float[Array, " rows"] | None = None,
-    spread: Scalar = 0.4,
-    differentiable: bool = False,
-) -> Fit:
-    """Move a fit toward the true labels of some rows, by logistic regression around it.
+class _Corrections(NamedTuple):
+    """Each has a standard normal prior."""
 
-    Where sources depend on each other, many unlabelled rows agree on the same wrong answer and
-    outvote a few pinned ones. Here the fit is only the prior mean. The regression conditions on the
-    votes, so the labelled rows may have been chosen by their votes.
+    confidence: Float[Array, ""]
+    by_class: Float[Array, " classes"]
+    by_source: Float[Array, " sources"]
+    by_vote: Float[Array, "sources classes"]
 
-    Args:
-        fit: A fit of `Auto`.
-        votes: The votes on the labelled rows. Other rows may be among them, but cost time.
-        gold: True labels, with -1 where unknown.
-        weights: How many times each row counts.
-        spread: The prior standard deviation of each correction, in logits.
-        differentiable: Run a scan of fixed length, so that `jax.grad` can pass through.
-    """
-    silence, n_classes = fit.tables.silence, len(fit.tables.log_prior)
-    weights = Ballots.of(votes, n_classes, weights, gold, silence.dtype).weights * (gold >= 0)
-    truth = pin(jnp.zeros((len(gold), n_classes), silence.dtype), gold) * weights[:, None]
-    shapes = [(), (n_classes,), (n_classes,), silence.shape[:1], silence.shape]
-    start, unravel = ravel_pytree([jnp.zeros(shape, silence.dtype) for shape in shapes])
 
-    def corrected(point: Array) -> Tables:
-        return apply_trust(_correct(fit, *unravel(spread * point)), fit.setup)
+def calibrate(fit: Fit, batch: VoteBatch, weight_scale: Scalar, bias_scale: Scalar) -> Fit:
+    """The fit with the most probable corrections to its confidence, class prior and weights."""
+    batch, tables = _labelled(batch), fit.tables
+    truth = jnp.zeros((len(batch.weights), batch.n_classes), batch.weights.dtype)
+    truth = clamp_gold(truth, batch.gold) * batch.weights[:, None]
 
-    def loss(point: Array) -> Array:
-        log_posterior = jax.nn.log_softmax(logits(corrected(point), votes))
-        return point @ point / 2 - (truth * log_posterior).sum()
+    def effect(corrections: _Corrections) -> Array:
+        change = _change(fit, corrections, weight_scale, bias_scale)
+        return add_up_at_once(batch.votes, change.evidence) + change.bias[None]
 
-    tables = corrected(_minimise(loss, start, differentiable))
-    tables = dataclasses.replace(tables, log_prior=jax.nn.log_softmax(tables.log_prior))
-    tables = apply_trust(keep_direction(tables, fit.counts), fit.setup)
-    right = count_own(votes, truth).sum(axis=1)
-    cast = count(votes, weights[:, None], n_classes).sum(axis=(1, 2))
-    # The estimate without labels is worth as many checked votes as its doubt implies.
-    variance = fit.doubt**2 / jnp.maximum(fit.accuracy * (1 - fit.accuracy), 0.1)
-    kept = 1 / (1 + cast * variance)
-    return dataclasses.replace(
+    shapes = (), tables.log_prior.shape, fit.accuracy.shape, tables.silence.shape
+    zeros = _Corrections(*(jnp.zeros(shape, truth.dtype) for shape in shapes))
+    base = logits(tables, batch.votes)
+    best = find_mode(effect, base, truth, zeros, default_tolerance(truth.dtype))[0]
+    tables = jax.tree.map(jnp.add, tables, _change(fit, best, weight_scale, bias_scale))
+    tables = replace(tables, log_prior=jax.nn.log_softmax(tables.log_prior))
+    fit = replace(fit, tables=tables, weight=source_weights(tables, fit.counts))
+    return _update_accuracy(fit, batch, truth)
+
+
+def _labelled(batch: VoteBatch) -> VoteBatch:
+    """A batch that still holds the rows with a true label, or as many as a regression needs."""
+    if batch.gold is None or isinstance(batch.votes, VoteList) or len(batch.gold) <= MAX_GOLD_ROWS:
+        return batch
+    known = batch.weights * (batch.gold >= 0)
+    rows = jnp.nonzero(known, size=MAX_GOLD_ROWS)[0]
+    weights = known[rows] * (jnp.arange(MAX_GOLD_ROWS) < jnp.count_nonzero(known))
+    return VoteBatch(batch.votes[rows], weights, batch.gold[rows], batch.n_classes)
+
+
+def _change(fit: Fit, z: _Corrections, weight_scale: Scalar, bias_scale: Scalar) -> Tables:
+    """What the corrections add to the tables. It is linear in them."""
+    tables, setup, company = fit.tables, fit.setup, fit.setup.findings.company
+    is_free, gain = ~setup.is_trusted, bias_scale * z.confidence
+    shift = bias_scale * z.by_class + gain * (tables.log_prior - tables.log_prior.mean())
+    shift *= setup.class_prior is None
+    # Copies share the freedom of one source, and the votes on a row share that of a few.
+    crowding = 1 + vote_shares(fit.counts, setup) @ company
+    freedom = weight_scale * jnp.sqrt(setup.share + 1e-30) * is_free / crowding**0.4
+    own = freedom[:, None] * (z.by_source[:, None] + z.by_vote)
+    # What is assumed of a rule is its precision, which a new class prior must not change.
+    held = -(setup.share * (setup.unipolar & is_free) / (1 + company))[:, None] * shift[None]
+    evidence = gain * tables.evidence * shaped_like(is_free, tables.evidence)
+    evidence += full_table(own) + held[:, None] if evidence.ndim == 3 else own + held
+    return Tables(shift, gain * tables.silence, evidence, 0 * z.by_source)
+
+
+def _update_accuracy(fit: Fit, batch: VoteBatch, truth: Float[Array, "rows classes"]) -> Fit:
+    """Weigh each accuracy, by its doubt, against the one that is counted on the true labels."""
+    hard, counts = favourites(batch.votes), fit.counts
+    cast: PerSource = count(hard, truth.sum(axis=1, keepdims=True), batch.n_classes).sum((1, 2))
+    seen = count(hard, truth, batch.n_classes) if counts.joint.ndim == 3 else count_own(hard, truth)
+    scatter = jnp.maximum(fit.accuracy * (1 - fit.accuracy), 0.1)
+    per_label = (fit.doubt**2 + fit.inflation**2) / scatter
+    kept = 1 / (1 + cast * per_label)
+    accuracy = kept * (fit.accuracy + per_label * diagonal(seen).sum(axis=1))
+    scale = per_label * counts.votes.sum(axis=1)
+    joint = shaped_like(kept, seen) * (counts.joint + shaped_like(scale, seen) * seen)
+    counted = (kept * per_label) ** 2 * cast * jnp.maximum(accuracy * (1 - accuracy), 0.1)
+    return replace(
         fit,
-        tables=tables,
-        accuracy=kept * (fit.accuracy + right * variance),
-        doubt=fit.doubt * jnp.sqrt(kept),
-        weight=source_weights(tables, fit.counts),
+        accuracy=accuracy,
+        doubt=jnp.sqrt((kept * fit.doubt) ** 2 + counted + 1e-12),
+        inflation=kept * fit.inflation,
+        counts=replace(counts, joint=joint),
     )
-
-
-def _correct(
-    fit: Fit, scale: Array, offset: Array, by_class: Array, by_source: Array, by_cell: Array
-) -> Tables:
-    """The tables, linear in the corrections. Copies share the freedom of one source."""
-    tables, share = fit.tables, fit.setup.share[:, None]
-    gain = 1 + (scale + by_source[:, None] / jnp.sqrt(jnp.maximum(share, 1e-6))) / 2
-    added = by_class[None] * share / 2 + by_cell * jnp.sqrt(share)
-    if tables.evidence.ndim == 3:
-        gain, added = gain[:, None], full_table(added)
-    is_free = fit.setup.class_prior is None
-    log_prior = tables.log_prior + offset if is_free else tables.log_prior
-    return dataclasses.replace(tables, log_prior=log_prior, evidence=tables.evidence * gain + added)
-
-
-def _minimise(loss: Callable[[Array], Array], start: Array, differentiable: bool) -> Array:
-    """Newton's method with conjugate gradients, for a convex loss of curvature 1 or more."""
-    lengths = 0.5 ** jnp.arange(6, dtype=start.dtype)
-
-    def step(point: Array) -> tuple[Array, Array]:
-        slope, curve = jax.linearize(jax.grad(loss), point)
-        direction = cg(curve, -slope, tol=1e-3, maxiter=50)[0]
-        trials = point[None] + lengths[:, None] * direction[None]
-        best = trials[argmin(jax.lax.map(loss, trials))]
-        return best, jnp.abs(best - point).mean() * len(point) ** 0.5
-
-    return iterate(step, start, max_steps=12, tol=1e-3, differentiable=differentiable)[0]

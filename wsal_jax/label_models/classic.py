@@ -9,13 +9,13 @@ from wsal_jax.label_models.method import (
     Method,
     Setup,
     coin_weight,
-    even_odds,
+    default_accuracy,
     safe_log,
     smoothed_accuracy,
 )
 from wsal_jax.label_models.tables import Tables
 
-MOST_CONFUSION_CELLS = 1 << 26
+MAX_CONFUSION_CELLS = 1 << 26
 
 
 @pytree
@@ -41,7 +41,7 @@ class OneCoin(Method):
         return one_coin(coverage_of(counts), self.accuracy(counts, setup), counts.class_shares)
 
     def accuracy(self, counts: Counts, setup: Setup) -> Float[Array, " sources"]:
-        return smoothed_accuracy(counts, self.smoothing, even_odds(len(counts.classes)))
+        return smoothed_accuracy(counts, self.smoothing)
 
 
 @pytree
@@ -57,17 +57,17 @@ class DawidSkene(Method):
     silence: bool = static(default=False)
 
     def keeps_confusion(self, n_sources: int, n_classes: int) -> bool:
-        if n_sources * n_classes**2 > MOST_CONFUSION_CELLS:
+        if n_sources * n_classes**2 > MAX_CONFUSION_CELLS:
             raise ValueError(
                 f"{n_sources:,} confusion matrices of {n_classes:,} classes pass the limit of "
-                f"{MOST_CONFUSION_CELLS:,} cells. Use the default method, or one coin."
+                f"{MAX_CONFUSION_CELLS:,} cells. Use the default method, or one coin."
             )
         return True
 
     def update(self, counts: Counts, setup: Setup) -> Tables:
         n_sources, n_classes = counts.votes.shape
         guess = coin_confusion(
-            jnp.full(n_sources, even_odds(n_classes), counts.votes.dtype), n_classes
+            jnp.full(n_sources, default_accuracy(n_classes), counts.votes.dtype), n_classes
         )
         confusion = smoothed_confusion(counts, self.smoothing, guess)
         coverage = jnp.broadcast_to(coverage_of(counts)[:, None], counts.votes.shape)

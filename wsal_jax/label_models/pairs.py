@@ -8,15 +8,18 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from wsal_jax._core import pytree
-from wsal_jax.label_models.ballots import FEW_CLASSES, AnyVotes, Ballots, VoteList
-from wsal_jax.label_models.blocks import sum_blocks
+from wsal_jax.label_models.blocks import block_rows, sum_blocks
+from wsal_jax.label_models.votes import AnyVotes, VoteBatch, VoteList
 
+Square = Float[Array, "paired paired"]
+
+MAX_PAIR_CLASSES = 32  # a power of two
 _BLOCK_ROWS = 4096
 
 
 @pytree
 class Pairs:
-    """Shares of all rows. Classes are taken modulo FEW_CLASSES, which bounds the cost.
+    """Shares of all rows. Classes are taken modulo MAX_PAIR_CLASSES, which bounds the cost.
 
     Attributes:
         votes: On which a source votes each class.
@@ -28,17 +31,57 @@ class Pairs:
     both: Float[Array, "sources sources"]
     agree: Float[Array, "sources sources"]
 
+    @property
+    def coverage(self) -> Float[Array, " sources"]:
+        return self.votes.sum(axis=1)
+
+    @property
+    def beside(self) -> Float[Array, "sources sources"]:
+        """p(j votes | i votes) at [i, j]."""
+        return self.both / (self.coverage[:, None] + 1e-12)
+
+    @property
+    def kappa(self) -> Float[Array, "sources sources"]:
+        """Cohen's kappa, with abstaining as one more class."""
+        norms = jnp.diag(self.agree) + self.coverage
+        norms = (norms[:, None] + norms[None]) / 2
+        by_chance = norms - self.votes @ self.votes.T - outer(self.coverage)
+        return 1 - (norms - self.agree - self.both + 1e-12) / (jnp.maximum(by_chance, 0) + 1e-12)
+
+    @property
+    def correlation(self) -> Float[Array, "sources sources"]:
+        """That of votes as centred one-hot vectors: for two classes, of -1, 0 and +1."""
+        agree = self.agree - self.votes @ self.votes.T
+        covariance = agree - (self.both - outer(self.coverage)) / self.votes.shape[1]
+        return covariance / outer(jnp.sqrt(jnp.maximum(jnp.diag(covariance), 1e-9)))
+
     def among(self, kept: Bool[Array, " sources"]) -> "Pairs":
         """The pairs as if the other sources never voted."""
         both_kept = kept[:, None] & kept[None]
         return Pairs(self.votes * kept[:, None], self.both * both_kept, self.agree * both_kept)
 
 
-def count_pairs(ballots: Ballots, chosen: Int[Array, " chosen"]) -> Pairs:
+def outer(values: Array) -> Array:
+    return values[:, None] * values[None]
+
+
+def squared_skills(product: Square, weights: Square, counted: Array) -> tuple[Array, Array]:
+    """The numerator and denominator of s^2, if `product[i, j]` is s[i] s[j].
+
+    It is the least-squares solution of s[i]^2 product[j, l] = product[i, j] product[i, l] over all
+    triplets, each weighted by its three pairs' `weights` and by how much j and l are `counted`.
+    """
+    signal, partners = weights * product, weights * counted[None]
+    above = ((partners * product) @ signal * partners * product).sum(axis=1)
+    return above, (partners @ (signal * product) * partners).sum(axis=1)
+
+
+def count_pairs(batch: VoteBatch, chosen: Int[Array, " chosen"]) -> Pairs:
     """The pairs among the `chosen` sources, which must be in increasing order."""
-    shares = ballots.weights / jnp.maximum(ballots.weights.sum(), 1e-12)
-    count, votes = partial(_count, n_classes=ballots.n_classes), _of_sources(ballots.votes, chosen)
-    return sum_blocks(count, votes, shares, size=_BLOCK_ROWS, n_rows=ballots.n_rows)
+    shares = batch.weights / jnp.maximum(batch.weights.sum(), 1e-12)
+    count, votes = partial(_count, n_classes=batch.n_classes), _of_sources(batch.votes, chosen)
+    size = max(block_rows(votes, batch.n_classes), _BLOCK_ROWS)
+    return sum_blocks(count, votes, shares, size=size, n_rows=batch.n_rows)
 
 
 def _count(votes: AnyVotes, shares: Float[Array, " rows"], n_classes: int) -> Pairs:
@@ -50,14 +93,14 @@ def _count(votes: AnyVotes, shares: Float[Array, " rows"], n_classes: int) -> Pa
         return (sums[0] + sum(marks), sums[1] + stacked.T @ stacked), roots @ marks
 
     voted, agree = (jnp.zeros((n, votes.shape[1]), roots.dtype) for n in votes.shape[:2])
-    labels = jnp.arange(min(n_classes, FEW_CLASSES), dtype=jnp.int8)
+    labels = jnp.arange(min(n_classes, MAX_PAIR_CLASSES), dtype=jnp.int8)
     # With few rows, one product for all classes is quicker than one for each.
     turns = labels[None] if len(labels) * len(roots) <= _BLOCK_ROWS else labels[:, None]
     (voted, agree), cast = jax.lax.scan(add_classes, (voted, agree), turns)
     return Pairs(cast.reshape(len(labels), -1).T, voted.T @ voted, agree)
 
 
-def _of_sources(votes: AnyVotes, chosen: Int[Array, " chosen"]) -> AnyVotes:
+def _of_sources(votes: AnyVotes, chosen: Int[Array, " chosen"]) -> Array | VoteList:
     if len(chosen) == votes.shape[1]:
         return votes
     if not isinstance(votes, VoteList):
@@ -68,8 +111,8 @@ def _of_sources(votes: AnyVotes, chosen: Int[Array, " chosen"]) -> AnyVotes:
 
 
 def _marks(votes: AnyVotes, label: Array, scale: Array) -> Float[Array, "rows sources"]:
-    """Each vote's mass on `label`, modulo FEW_CLASSES, times its row's scale."""
-    last = FEW_CLASSES - 1
+    """Each vote's mass on `label`, modulo MAX_PAIR_CLASSES, times its row's scale."""
+    last = MAX_PAIR_CLASSES - 1
     if isinstance(votes, VoteList):
         mass = votes.mass.astype(scale.dtype) * scale[votes.rows] * (votes.labels & last == label)
         cells = votes.rows * votes.shape[1] + votes.sources

@@ -6,16 +6,16 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from wsal_jax._core import argmax, jit, lane
-from wsal_jax.label_models.ballots import AnyVotes, Ballots, float_type
-from wsal_jax.label_models.fitting import Fit, begin, conclude, expect, refine
-from wsal_jax.label_models.method import Method, coin_weight
-from wsal_jax.label_models.tables import Tables, log_joint, pin
+from wsal_jax.label_models.fitting import as_method, converge, correct, e_step, estimate, finalize
+from wsal_jax.label_models.method import Fit, Method, coin_weight
+from wsal_jax.label_models.stated import Stated
+from wsal_jax.label_models.tables import Tables, clamp_gold, log_joint
+from wsal_jax.label_models.votes import AnyVotes, VoteBatch, float_type
 
 
-@jit(static=("n_classes", "n_restarts", "differentiable"))
 def fit_restarts(
     key: PRNGKeyArray,
-    method: Method,
+    method: Method | str,
     votes: AnyVotes,
     n_classes: int,
     *,
@@ -31,24 +31,43 @@ def fit_restarts(
 
     A restart that diverged has likelihood NaN and is never chosen.
     """
-    dtype = float_type(method, votes, weights, class_prior, trust)
-    ballots = Ballots.of(votes, n_classes, weights, gold, dtype)
-    setup, counts = begin(method, ballots, class_prior, trust, groups)
+    given = as_method(method), votes, weights, gold, Stated(class_prior, trust, groups)
+    return _fit_restarts(key, *given, n_classes, n_restarts, differentiable)
+
+
+@jit(static=("n_classes", "n_restarts", "differentiable"))
+def _fit_restarts(
+    key: PRNGKeyArray,
+    method: Method,
+    votes: AnyVotes,
+    weights: Array | None,
+    gold: Array | None,
+    stated: Stated,
+    n_classes: int,
+    n_restarts: int,
+    differentiable: bool,
+) -> tuple[Fit, Array]:
+    dtype = float_type(method, votes, weights, stated.class_prior, stated.trust)
+    batch = VoteBatch.of(votes, n_classes, weights, gold, dtype)
+    setup = estimate(method, batch, stated, differentiable).setup  # that of the last stage
+    assert setup.start is not None
+    log_prior = jnp.log(setup.start.class_shares)
 
     def restart(accuracy: Array) -> tuple[Fit, Array]:
         weight = jnp.repeat(coin_weight(accuracy, n_classes)[:, None], n_classes, axis=1)
-        start = expect(method, Tables.of(jnp.log(counts.class_shares), weight), ballots)
-        result = conclude(method, *refine(method, ballots, setup, start, differentiable))
+        start = e_step(method, Tables.of(log_prior, weight), batch)
+        result = finalize(method, *converge(method, batch, setup, start, differentiable))
         joint = log_joint(result.tables, votes)
-        allowed = pin(jnp.ones_like(joint), gold) > 0
-        likelihood = jax.nn.logsumexp(joint, axis=1, where=allowed) @ ballots.weights
+        allowed = clamp_gold(jnp.ones_like(joint), gold) > 0
+        likelihood = jax.nn.logsumexp(joint, axis=1, where=allowed) @ batch.weights
         return result, jnp.where(result.status.diverged, jnp.nan, likelihood)
 
     fits, likelihoods = jax.vmap(restart)(
         random_accuracies(key, (n_restarts, votes.shape[1]), n_classes, dtype)
     )
     best = best_oriented(likelihoods, fits.accuracy.mean(axis=1) > 1 / n_classes)
-    return lane(fits, best), likelihoods / ballots.weights.sum()
+    chosen = lane(fits, best) if gold is None else correct(method, lane(fits, best), batch)
+    return chosen, likelihoods / batch.weights.sum()
 
 
 def random_accuracies(

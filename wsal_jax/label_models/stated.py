@@ -4,13 +4,53 @@ from dataclasses import replace
 
 import jax.numpy as jnp
 from jax.typing import DTypeLike
-from jaxtyping import Array
+from jaxtyping import Array, Bool, Float, Int
 
-from wsal_jax.label_models.ballots import full_table
+from wsal_jax._core import pytree
 from wsal_jax.label_models.method import Setup, safe_log
 from wsal_jax.label_models.tables import Tables
+from wsal_jax.label_models.votes import VoteBatch, count, full_table
 
 OVERRIDE = 1e4  # the evidence of a fully trusted vote: finite, so that two of them can conflict
+
+
+@pytree
+class Stated:
+    """The arguments of `fit` of the same names."""
+
+    class_prior: Float[Array, " classes"] | None = None
+    trust: Float[Array, " sources"] | None = None
+    groups: Int[Array, " sources"] | None = None
+    abstaining: Bool[Array, " sources"] | None = None
+
+
+def make_setup(batch: VoteBatch, stated: Stated) -> Setup:
+    """What every fit holds fixed, before the method has looked at the rows."""
+    n_sources = batch.votes.shape[1]
+    for name, array in vars(stated).items():
+        size = batch.n_classes if name == "class_prior" else n_sources
+        if array is not None and array.shape != (size,):
+            raise ValueError(f"{name} needs shape ({size},); got {array.shape}")
+    group, share = grouping(stated.groups, n_sources, batch.weights.dtype)
+    share = share if stated.trust is None else jnp.where(stated.trust == 0, 0, share)
+    return Setup(stated.class_prior, stated.trust, group, share, *_kinds(batch, stated.abstaining))
+
+
+def _kinds(batch: VoteBatch, abstaining: Array | None) -> tuple[Array, Array]:
+    """`Setup.constant` and `Setup.unipolar`."""
+    votes = count(batch.votes, batch.weights[:, None], batch.n_classes)[:, :, 0]
+    n_voted, n_rows = (votes > 0).sum(axis=1), batch.weights.sum()
+    if abstaining is None:
+        constant = (n_voted == 1) & (votes.sum(axis=1) > n_rows * (1 - 1e-5))
+        others = (n_voted > 0) & ~constant
+    else:
+        # A worker with a few answers may give only one class by chance.
+        shares = jnp.minimum((votes.sum(axis=0) + 1) / (votes.sum() + 2), 0.9)
+        constant = (n_voted == 1) & ~abstaining & (votes @ jnp.log(shares) < jnp.log(0.01))
+        others = (n_voted > 1) | (n_voted == 1) & abstaining
+    # If nothing else votes, these are all there is to go by: rules, listed by where they fire.
+    constant &= others.any()
+    return constant, (n_voted == 1) & ~constant
 
 
 def constrain(tables: Tables, setup: Setup) -> Tables:

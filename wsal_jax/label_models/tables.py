@@ -1,11 +1,13 @@
 """What every label model comes down to: tables whose entries add up to a row's logits."""
 
+import math
+
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from wsal_jax._core import jit, pytree, static
-from wsal_jax.label_models.ballots import (
+from wsal_jax.label_models.votes import (
     AnyVotes,
     add_up,
     as_list,
@@ -14,6 +16,9 @@ from wsal_jax.label_models.ballots import (
     float_type,
 )
 
+Evidence = Float[Array, "sources classes ..."]
+
+_TIE = 1e-4  # logits that differ by less are equal but for rounding
 _PRIOR_VOTES = 1e-9  # in a tally, the prior decides only the rows with no vote
 
 
@@ -65,7 +70,7 @@ def logits(tables: Tables, votes: AnyVotes) -> Float[Array, "rows classes"]:
     return sums + tables.bias[None]
 
 
-def pin(probabilities: Float[Array, "rows classes"], gold: Array | None) -> Array:
+def clamp_gold(probabilities: Float[Array, "rows classes"], gold: Array | None) -> Array:
     """`probabilities` with certainty on the rows whose true label is known."""
     if gold is None:
         return probabilities
@@ -78,14 +83,47 @@ def posterior(
     tables: Tables, votes: AnyVotes, gold: Int[Array, " rows"] | None = None
 ) -> Float[Array, "rows classes"]:
     """p(class | votes) for each row. Rows with a true label in `gold` are pinned to it."""
-    return pin(jax.nn.softmax(logits(tables, votes)), gold)
+    return clamp_gold(jax.nn.softmax(logits(tables, votes)), gold)
+
+
+@jit
+def predict(
+    tables: Tables,
+    votes: AnyVotes,
+    gold: Int[Array, " rows"] | None = None,
+    *,
+    use_prior: bool | Bool[Array, ""] = False,
+) -> Int[Array, " rows"]:
+    """Each row's true label or else its most probable class, or -1 if nothing decides it.
+
+    A row is undecided if two classes tie, or if neither votes nor silence move it from the class
+    prior. With `use_prior`, the prior alone may decide.
+    """
+    scores = logits(tables, votes)
+    leaders = scores >= scores.max(axis=1, keepdims=True) - _TIE
+    has_evidence = jnp.ptp(scores - tables.log_prior[None], axis=1) > _TIE
+    is_decided = (leaders.sum(axis=1) == 1) & (has_evidence | use_prior)
+    codes = jnp.where(is_decided, leaders.argmax(axis=1), -1)
+    return codes if gold is None else jnp.where(gold >= 0, gold, codes)
 
 
 @jit
 def log_joint(tables: Tables, votes: AnyVotes) -> Float[Array, "rows classes"]:
-    """log p(votes, class) for each row, under the tables of a one-coin or Dawid-Skene model."""
+    """log p(votes, class) for each row. It sums to 1 over all hard votes and classes."""
+    if tables.is_tally:
+        raise ValueError("a majority vote has no likelihood. Fit another method to compare models")
     base = jnp.broadcast_to(tables.base[:, None, None], (*tables.silence.shape, 1))
-    return logits(tables, votes) + add_up(votes, base)
+    return logits(tables, votes) + add_up(votes, base) - _log_normaliser(tables)
+
+
+def _log_normaliser(tables: Tables) -> Float[Array, ""]:
+    """log sum exp(logit + base) over all votes and classes, which factorises by source."""
+    if tables.evidence.ndim == 3:
+        voted = jax.nn.logsumexp(tables.evidence, axis=1)
+    else:
+        voted = jnp.logaddexp(tables.evidence, math.log(len(tables.log_prior) - 1))
+    outcomes = tables.silence + jax.nn.softplus(voted + tables.base[:, None])
+    return jax.nn.logsumexp(tables.log_prior + outcomes.sum(axis=0))
 
 
 @jit

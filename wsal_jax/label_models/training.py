@@ -6,10 +6,10 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from wsal_jax._core import jit, lane, pytree
 from wsal_jax._core.descent import Plan, Rows, Training, descend, start_training
-from wsal_jax.label_models.ballots import Ballots, VoteList, float_type
 from wsal_jax.label_models.classic import one_coin
 from wsal_jax.label_models.restarts import best_oriented, random_accuracies
 from wsal_jax.label_models.tables import Tables, log_likelihood
+from wsal_jax.label_models.votes import VoteBatch, VoteList, float_type
 
 DEFAULT_PLAN = Plan(learning_rate=0.05, batch_size=None, epochs=500, min_delta=1e-7)
 
@@ -63,7 +63,7 @@ def train_one_coin(
     dtype = float_type(votes, start, weights, class_prior)
 
     def rows(votes: Array, weights: Array | None = None) -> Rows:
-        return votes, Ballots.of(votes, n_classes, weights, None, dtype).weights
+        return votes, VoteBatch.of(votes, n_classes, weights, None, dtype).weights
 
     def row_loss(params: CoinLogits, votes: Array) -> Float[Array, " rows"]:
         return -log_likelihood(params.tables(class_prior), votes)

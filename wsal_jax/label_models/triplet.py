@@ -6,13 +6,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from wsal_jax._core import Scalar, pytree
-from wsal_jax.label_models.ballots import Ballots
 from wsal_jax.label_models.classic import coverage_of, one_coin
 from wsal_jax.label_models.method import Counts, Method, Setup
-from wsal_jax.label_models.pairs import count_pairs
+from wsal_jax.label_models.pairs import count_pairs, squared_skills
 from wsal_jax.label_models.tables import Tables
+from wsal_jax.label_models.votes import VoteBatch
 
-MOST_SOURCES = 4096
+MAX_SOURCES = 4096
 
 
 @pytree
@@ -31,23 +31,22 @@ class Triplet(Method):
     default_skill: Scalar = 0.5
     most_skill: Scalar = 0.99
 
-    def prepare(self, ballots: Ballots, setup: Setup) -> Setup:
+    def prepare(self, batch: VoteBatch, setup: Setup) -> Setup:
         n_sources = len(setup.share)
-        if n_sources > MOST_SOURCES:
+        if n_sources > MAX_SOURCES:
             raise ValueError(
-                f"the triplet method takes at most {MOST_SOURCES:,} sources, not {n_sources:,}. "
+                f"the triplet method takes at most {MAX_SOURCES:,} sources, not {n_sources:,}. "
                 "Use the default method, or one coin."
             )
-        pairs = count_pairs(ballots, jnp.arange(n_sources))
+        pairs = count_pairs(batch, jnp.arange(n_sources))
         chance = 1 / pairs.votes.shape[1]
         overlap = jnp.where(setup.group[:, None] == setup.group[None], 0, pairs.both)
         rate = (pairs.agree / jnp.maximum(pairs.both, 1e-12) - chance) / (1 - chance)
-        signal = overlap * rate
-        above = ((signal @ signal) * signal).sum(axis=1)
-        below = ((overlap @ (signal * rate)) * overlap).sum(axis=1)
+        above, below = squared_skills(rate, overlap, jnp.ones_like(setup.share))
         square = jnp.clip(above / jnp.where(below > 0, below, 1), 1e-8, self.most_skill**2)
-        skill = jnp.where(below > 0, _signs(signal) * jnp.sqrt(square), self.default_skill)
-        return dataclasses.replace(setup, findings=skill + (1 - skill) / ballots.n_classes)
+        sign = _signs(overlap * rate)
+        skill = jnp.where(below > 0, sign * jnp.sqrt(square), self.default_skill)
+        return dataclasses.replace(setup, findings=skill + (1 - skill) / batch.n_classes)
 
     def update(self, counts: Counts, setup: Setup) -> Tables:
         return one_coin(coverage_of(counts), self.accuracy(counts, setup), counts.class_shares)

@@ -1,4 +1,4 @@
-"""Check the settings of a `LabelModel`, and turn them into what the pure tier takes."""
+"""Check what a user states about classes and sources, and turn it into arrays."""
 
 from collections.abc import Mapping
 from numbers import Integral, Real
@@ -6,18 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from wsal_jax.label_models import Auto, DawidSkene, Majority, Method, OneCoin, Triplet
-from wsal_jax.labeling import Votes
 from wsal_jax.labeling.coding import brief
+from wsal_jax.labeling.votes import Votes
 
-METHODS: dict[str, Method] = {
-    "auto": Auto(),
-    "majority": Majority(),
-    "one_coin": OneCoin(),
-    "dawid_skene": DawidSkene(),
-    "triplet": Triplet(),
-}
-MOST_WEIGHT = 1e12  # sums of weights must fit float32
+MAX_WEIGHT = 1e12  # sums of weights must fit float32
 
 
 def read_prior(class_prior: Any, votes: Votes) -> np.ndarray | None:
@@ -87,6 +79,22 @@ def read_groups(groups: Any, votes: Votes) -> np.ndarray | None:
                 raise ValueError(f"source {source!r} stands twice in groups. Put it in only one.")
             numbers[position] = -1 - number
     return numbers
+
+
+def decode(codes: np.ndarray, votes: Votes, stated_abstain: Any) -> np.ndarray:
+    """The labels of class codes. For -1: the abstain value, the empty string or None."""
+    classes = votes.classes
+    if codes.min(initial=0) >= 0:
+        return classes[codes]
+    abstain, labels = votes.abstain, classes.tolist()
+    are_words = all(isinstance(label, str) for label in labels)
+    are_numbers = all(isinstance(label, Real) and not isinstance(label, bool) for label in labels)
+    if stated_abstain is None and abstain == -1 and not are_numbers:
+        abstain = "" if are_words else None
+    is_alike = (are_words and isinstance(abstain, str)) or (
+        are_numbers and isinstance(abstain, Real)
+    )
+    return np.array([*labels, abstain], None if is_alike else object)[codes]
 
 
 def _position(source: Any, votes: Votes, setting: str) -> int:

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wsal_jax.estimators.label_rows import VoteRows, count_votes, join_rows
+from wsal_jax.labeling.vote_rows import VoteRows, count_votes, join_rows
 
-MOST_ROWS = 1 << 16
-MOST_VOTES = 1 << 19
-LEAST_ROWS = 1 << 14  # so many rows are kept whatever their number of votes
+MAX_ROWS = 1 << 16
+MAX_VOTES = 1 << 19
+MIN_ROWS = 1 << 14  # so many rows are kept whatever their number of votes
 
 
 @dataclass(frozen=True, eq=False)
-class Digest:
+class PatternCounts:
     """Distinct rows with their total weights, or a fair sample of them once there are too many.
 
     Attributes:
@@ -22,6 +22,7 @@ class Digest:
         n_rows: The rows that were added.
         n_weighted: Those whose weight is not 0.
         total_weight: The sum of their weights.
+        abstaining: For long tables, whether each source has a line on which it abstains.
     """
 
     rows: VoteRows
@@ -29,6 +30,7 @@ class Digest:
     n_rows: int = 0
     n_weighted: int = 0
     total_weight: float = 0.0
+    abstaining: np.ndarray | None = None
 
     @property
     def is_exact(self) -> bool:
@@ -49,29 +51,33 @@ class Digest:
             return self.scaled_rows()
         return replace(self.rows, weights=self.rows.all_weights() / self.threshold)
 
-    def plus(self, chunks: Iterable[VoteRows], seed: int) -> "Digest":
-        """The digest with these rows too. They wait until they are as many as its own."""
-        digest, rng = self, np.random.default_rng([seed, self.n_rows])
+    def plus(self, chunks: Iterable[VoteRows], seed: int) -> "PatternCounts":
+        """The counts with these rows too. They wait until they are as many as its own."""
+        counted, rng = self, np.random.default_rng([seed, self.n_rows])
         waiting: list[VoteRows] = []
         for chunk in chunks:
-            digest = digest._counting(chunk)
-            waiting.append(_thin(chunk, digest.threshold, rng))
-            if sum(map(len, waiting)) >= len(digest.rows):
-                digest, waiting = digest._merged(waiting, rng), []
-        return digest._merged(waiting, rng) if waiting else digest
+            counted = counted._counting(chunk)
+            waiting.append(_thin(chunk, counted.threshold, rng))
+            if sum(map(len, waiting)) >= len(counted.rows):
+                counted, waiting = counted._merged(waiting, rng), []
+        return counted._merged(waiting, rng) if waiting else counted
 
-    def _counting(self, chunk: VoteRows) -> "Digest":
-        weights = chunk.all_weights()
+    def _counting(self, chunk: VoteRows) -> "PatternCounts":
+        weights, abstaining = chunk.all_weights(), None
+        # Any part that is no long table puts every source on every row.
+        if chunk.votes.is_long and (self.abstaining is not None or not self.n_rows):
+            abstaining = chunk.votes.abstaining | (self.n_rows > 0 and self.abstaining)
         return replace(
             self,
+            abstaining=abstaining,
             n_rows=self.n_rows + len(chunk),
             n_weighted=self.n_weighted + int(np.count_nonzero(weights)),
             total_weight=self.total_weight + float(weights.sum()),
         )
 
-    def _merged(self, parts: list[VoteRows], rng: np.random.Generator) -> "Digest":
+    def _merged(self, parts: list[VoteRows], rng: np.random.Generator) -> "PatternCounts":
         rows, threshold = merge_repeats(join_rows([self.rows, *parts])), self.threshold
-        while len(rows) > LEAST_ROWS and len(rows) > _capacity(rows):
+        while len(rows) > MIN_ROWS and len(rows) > _capacity(rows):
             threshold = 2 * max(threshold, float(np.median(rows.all_weights())))
             rows = _thin(rows, threshold, rng)
         return replace(self, rows=rows, threshold=threshold)
@@ -116,7 +122,7 @@ def _sort(rows: VoteRows) -> tuple[np.ndarray, np.ndarray]:
 
 def _capacity(rows: VoteRows) -> float:
     cost = max(count_votes(rows.votes), len(rows) * len(rows.votes.classes) / 16)
-    return min(MOST_ROWS, len(rows) * MOST_VOTES / cost)
+    return min(MAX_ROWS, len(rows) * MAX_VOTES / cost)
 
 
 def _thin(rows: VoteRows, threshold: float, rng: np.random.Generator) -> VoteRows:
@@ -124,7 +130,7 @@ def _thin(rows: VoteRows, threshold: float, rng: np.random.Generator) -> VoteRow
     if threshold == 0:
         return rows if rows.weights is None else rows.take(np.flatnonzero(rows.weights))
     weights, floor = 1.0 if rows.weights is None else rows.weights, np.asarray(threshold)
-    if rows.gold is not None and np.count_nonzero(rows.gold >= 0) <= LEAST_ROWS // 2:
+    if rows.gold is not None and np.count_nonzero(rows.gold >= 0) <= MIN_ROWS // 2:
         floor = np.where(rows.gold >= 0, 0, threshold)
     kept = np.flatnonzero(weights > floor * rng.random(len(rows)))
     raised = np.broadcast_to(np.maximum(weights, floor), len(rows))

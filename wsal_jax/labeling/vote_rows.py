@@ -8,12 +8,13 @@ import numpy as np
 
 from wsal_jax._host.mapped import release
 from wsal_jax._host.padding import pad_rows
-from wsal_jax.label_models import Ballots, VoteList
-from wsal_jax.label_models.ballots import FEW_CLASSES
-from wsal_jax.labeling import Entries, Votes
+from wsal_jax.label_models import VoteBatch, VoteList
+from wsal_jax.label_models.votes import FEW_CLASSES
+from wsal_jax.labeling.entries import Entries
+from wsal_jax.labeling.votes import Votes
 
 _CHUNK_CELLS = 1 << 21
-_MOST_DENSE_CLASSES = 4
+_MAX_DENSE_CLASSES = 4
 _CELLS_PER_ENTRY = 48  # a listed vote takes as long as this many (source, class) cells of a matrix
 
 
@@ -42,6 +43,10 @@ class VoteRows:
     def all_gold(self) -> np.ndarray:
         return np.full(len(self), -1, np.int32) if self.gold is None else self.gold
 
+    def labelled(self) -> "VoteRows":
+        """The rows that have a true label."""
+        return self.take(np.flatnonzero(self.all_gold() >= 0))
+
     def chunks(self) -> Iterator["VoteRows"]:
         """Consecutive parts that are small enough to stay in the processor's cache."""
         size = chunk_rows(self.votes)
@@ -52,32 +57,43 @@ class VoteRows:
             yield self.take(slice(start, start + size))
             release(self.votes.codes)
 
-    def ballots(
-        self, *, reused: bool = False, size: int | None = None, is_soft: bool | None = None
-    ) -> Ballots:
-        """The rows as the pure tier takes them, padded so that similar sizes compile once."""
+    def batch(
+        self,
+        *,
+        reused: bool = False,
+        size: int | None = None,
+        is_soft: bool | None = None,
+        width: int = 0,
+    ) -> VoteBatch:
+        """The rows as the pure tier takes them, padded so that similar sizes compile once.
+
+        `width` adds sources that never vote, up to that many.
+        """
+        width = max(width, self.votes.shape[1])
         size, n_classes = size or padded(len(self)), len(self.votes.classes)
         weights = pad_rows(self.all_weights().astype(np.float32), size)
         gold = None if self.gold is None else pad_rows(self.gold, size, -1)
         is_soft = self.is_soft if is_soft is None else is_soft
         if not (is_soft or self.is_soft) and _suits_a_matrix(self.votes, reused):
             codes = pad_rows(np.asarray(self.votes.to_dense()), size, -1)
-            return Ballots(codes, weights, gold, n_classes, np.int32(len(self)))
+            if width > codes.shape[1]:
+                codes = np.hstack([codes, np.full((size, width - codes.shape[1]), -1, codes.dtype)])
+            return VoteBatch(codes, weights, gold, n_classes, np.int32(len(self)))
         entries = self.votes.to_entries()
         length = padded(len(entries.rows), 1024)
         columns = (pad_rows(column, length) for column in (*entries[:3], entries.weights))
-        listed = VoteList(*columns, shape=(size, self.votes.shape[1]), is_soft=is_soft)  # type: ignore[misc]
-        return Ballots(listed, weights, gold, n_classes)
+        listed = VoteList(*columns, shape=(size, width), is_soft=is_soft)  # type: ignore[misc]
+        return VoteBatch(listed, weights, gold, n_classes)
 
 
 def _suits_a_matrix(votes: Votes, reused: bool) -> bool:
     """Whether a matrix is quicker than a list. Changing form takes as long as a pass or two."""
     (n_rows, width), n_classes = votes.shape, len(votes.classes)
-    if n_classes > (_MOST_DENSE_CLASSES if reused else FEW_CLASSES):
+    if n_classes > (_MAX_DENSE_CLASSES if reused else FEW_CLASSES):
         return False
     if reused:
         return width <= 16 or 8 * count_votes(votes) >= n_rows * width
-    if votes.codes is not None and n_classes <= _MOST_DENSE_CLASSES:
+    if votes.codes is not None and n_classes <= _MAX_DENSE_CLASSES:
         return True
     return n_rows * width * n_classes <= _CELLS_PER_ENTRY * count_votes(votes)
 

@@ -2,19 +2,23 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from wsal_jax import label_models
+from wsal_jax._host.alignment import brief
+from wsal_jax._host.execution import host_call
+from wsal_jax._host.extras import require
 from wsal_jax._host.tables import BySource, percent
-from wsal_jax.estimators.label_passes import posteriors
-from wsal_jax.estimators.label_rows import VoteRows
-from wsal_jax.label_models import Fit, Tables
-from wsal_jax.label_models.survey import Survey
-from wsal_jax.labeling.coding import brief
+from wsal_jax.label_models import Auto, DawidSkene, Fit, Tables, fitting
+from wsal_jax.labeling.passes import fill_posteriors
+from wsal_jax.labeling.vote_rows import VoteRows
+
+_MANY_SOURCES = 20
+_SHOWN_GROUPS = 10
 
 
 class LabelScores(NamedTuple):
@@ -29,14 +33,19 @@ class LabelScores(NamedTuple):
 class LabelReport(BySource):
     """Figures for each source, in the order of `sources`, and findings about the whole fit.
 
+    It prints more than 20 sources with the least accurate first.
+
     Attributes:
-        coverage: The share of rows on which the source votes.
+        votes: The number of rows on which the source votes.
+        coverage: Their share of all rows.
         accuracy: The estimated share of its votes that are right; NaN if it has none.
         low, high: The ends of that estimate's interval, at `level`.
         weight: How far its vote lifts the logit of its class, on average, after any discount.
+        confusion: The estimated p(class voted | true class, the source votes), by (source, true
+            class, class voted). None past 32 classes or two million cells.
         copies: The groups of sources that count as one, found or declared.
-        worse_than_chance: The sources that seem right less often than a guess would be.
-        independent: Whether the default method took the sources for independent; else None.
+        constant: The sources that gave one answer on every row that they saw.
+        worse_than_chance: The others that seem right less often than a guess would be.
         converged: Whether the fit ended within its tolerance, after `steps` steps.
         unidentified: Sentences on what the votes could not show.
         scores, vote_scores: The model's and the majority vote's, on `n_scored` true labels.
@@ -44,32 +53,46 @@ class LabelReport(BySource):
     """
 
     sources: tuple[str, ...]
+    classes: np.ndarray
+    votes: np.ndarray
     coverage: np.ndarray
     accuracy: np.ndarray
     low: np.ndarray
     high: np.ndarray
     weight: np.ndarray
+    confusion: np.ndarray | None
     level: float
     copies: list[tuple[str, ...]]
+    constant: list[str]
     worse_than_chance: list[str]
-    independent: bool | None
     converged: bool
     steps: int
     unidentified: list[str]
-    scores: LabelScores | None = None
-    vote_scores: LabelScores | None = None
-    n_scored: int = 0
-    held_out: bool = False
+    scores: LabelScores | None
+    vote_scores: LabelScores | None
+    n_scored: int
+    held_out: bool
 
     def to_dict(self) -> dict[str, Any]:
         """The columns, for any data frame library."""
-        names = ["coverage", "accuracy", "low", "high", "weight"]
+        names = ["votes", "coverage", "accuracy", "low", "high", "weight"]
         return {"source": list(self.sources)} | {name: getattr(self, name) for name in names}
+
+    def confusion_frame(self, source: str) -> Any:
+        """One source's confusion matrix as a pandas frame, with a line for each true class."""
+        if self.confusion is None:
+            raise ValueError("this fit has too many classes or sources to keep confusion matrices.")
+        if str(source) not in self.sources:
+            raise ValueError(f"{source!r} is none of the sources {brief(self.sources)}.")
+        matrix = self.confusion[self.sources.index(str(source))]
+        frame = require("pandas", "cli").DataFrame(matrix, self.classes, self.classes)
+        return frame.rename_axis(index="true", columns="voted")
 
     def _cells(self) -> dict[str, list[str]]:
         ends = zip(percent(self.low), percent(self.high), strict=True)
-        return {
+        cells = {
             "source": list(self.sources),
+            "votes": [f"{votes:,.0f}" for votes in self.votes],
             "coverage": percent(self.coverage),
             "accuracy": percent(self.accuracy),
             f"{self.level * 100:g}% interval": [
@@ -77,14 +100,22 @@ class LabelReport(BySource):
             ],
             "weight": [f"{weight:.2f}" for weight in self.weight],
         }
+        if len(self.sources) <= _MANY_SOURCES:
+            return cells
+        order = np.argsort(self.accuracy, kind="stable")
+        return {name: [column[j] for j in order] for name, column in cells.items()}
 
     def _notes(self) -> Iterator[str]:
+        if len(self.sources) > _MANY_SOURCES:
+            yield "The least accurate sources stand first."
         ending = "converged" if self.converged else "did not converge"
-        yield f"The fit {ending} in {self.steps} steps."
-        for group in self.copies[:10]:
+        yield f"The fit {ending} in {self.steps} step{'s' * (self.steps != 1)}."
+        for group in self.copies[:_SHOWN_GROUPS]:
             yield f"Copies, counted as one source: {brief(group)}."
-        if len(self.copies) > 10:
-            yield f"There are {len(self.copies) - 10:,} more groups of copies."
+        if len(self.copies) > _SHOWN_GROUPS:
+            yield f"There are {len(self.copies) - _SHOWN_GROUPS:,} more groups of copies."
+        if self.constant:
+            yield f"These sources are constant, and so carry no evidence: {brief(self.constant)}."
         if self.worse_than_chance:
             yield f"These sources look worse than chance: {brief(self.worse_than_chance)}."
         yield from self.unidentified
@@ -97,37 +128,35 @@ class LabelReport(BySource):
             )
 
 
-def make_report(
-    fit: Fit, spread: np.ndarray, level: float, scored: VoteRows, held_out: bool
-) -> LabelReport:
-    """The report of `fit`, whose accuracies vary by `spread` from sample to sample."""
-    names = np.array(scored.votes.sources, object)
-    votes, classes = np.asarray(fit.counts.votes, float), np.asarray(fit.counts.classes, float)
-    cast = votes.sum(axis=1)
-    accuracy = np.where(cast > 0, np.asarray(fit.accuracy, float), np.nan)
-    chance = votes @ classes / classes.sum() / np.maximum(cast, 1e-9)
-    is_worse = (cast > 0) & ((np.asarray(fit.weight) < 0) | (accuracy < chance))
-    survey = fit.setup.findings if isinstance(fit.setup.findings, Survey) else None
-    labelled = scored.take(np.flatnonzero(scored.all_gold() >= 0))
-    even = np.zeros(len(classes), np.float32)
-    vote = Tables.of(even, np.ones(votes.shape, np.float32), is_tally=True)  # type: ignore[arg-type]
+def make_report(fit: Fit, fitted: VoteRows, scored: VoteRows | None, level: float) -> LabelReport:
+    """The report of a fit to `fitted`, scored on the true labels of `scored` or else its own."""
+    names, batch = np.array(fitted.votes.sources, object), fitted.batch()
+    interval = host_call(label_models.accuracy_interval)
+    ends = interval(fit, batch.votes, weights=batch.weights, gold=batch.gold, level=level)
+    cast = np.asarray(fit.counts.votes, float).sum(axis=1)
+    estimates = (np.where(cast > 0, np.asarray(x, float), np.nan) for x in (fit.accuracy, *ends))
+    is_worse = (cast > 0) & (fit.accuracy < fit.counts.chance) & ~fit.setup.constant
+    labelled = (fitted if scored is None else scored).labelled()
+    vote = np.zeros_like(fit.tables.log_prior), np.ones_like(fit.tables.silence)
     return LabelReport(
-        scored.votes.sources,
-        cast / classes.sum(),
-        accuracy,
-        *_wilson(accuracy, spread**2 + np.asarray(fit.doubt) ** 2, cast, level),
+        fitted.votes.sources,
+        fitted.votes.classes,
+        cast.round(),
+        cast / np.sum(fit.counts.classes, dtype=float),
+        *estimates,  # type: ignore[call-arg]
         np.where(cast > 0, np.asarray(fit.weight, float), 0),
+        _confusion(fit, batch),
         level,
         _groups(np.asarray(fit.setup.group), names),
+        names[fit.setup.constant].tolist(),
         names[is_worse].tolist(),
-        None if survey is None else bool(survey.independent),
         bool(fit.status.converged),
         int(fit.status.steps),
-        list(_unidentified(fit, survey, names, scored.votes.classes)),
+        list(_unidentified(fit, fitted)),
         _score(fit.tables, labelled),
-        _score(vote, labelled),
+        _score(Tables.of(*vote, is_tally=True), labelled),  # type: ignore[arg-type]
         round(labelled.all_weights().sum()),
-        held_out,
+        scored is not None,
     )
 
 
@@ -146,18 +175,20 @@ def score_labels(probabilities: np.ndarray, gold: np.ndarray, weights: np.ndarra
 def _score(tables: Tables, labelled: VoteRows) -> LabelScores | None:
     if not len(labelled):
         return None
-    parts = [part for _, part in posteriors(tables, VoteRows(labelled.votes))]
-    return score_labels(np.concatenate(parts), labelled.all_gold(), labelled.all_weights())
+    probabilities = fill_posteriors(tables, VoteRows(labelled.votes))
+    return score_labels(probabilities, labelled.all_gold(), labelled.all_weights())
 
 
-def _wilson(
-    share: np.ndarray, variance: np.ndarray, n_votes: np.ndarray, level: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Wilson's interval, for as many checked votes as would give this variance."""
-    n = np.minimum(np.maximum(share * (1 - share), 1e-6) / (variance + 1e-12), n_votes + 1e-9)
-    pull = NormalDist().inv_cdf((1 + level) / 2) ** 2 / n
-    half = np.sqrt(pull * (share * (1 - share) + pull / 4))
-    return (share + pull / 2 - half) / (1 + pull), (share + pull / 2 + half) / (1 + pull)
+def _confusion(fit: Fit, batch: label_models.VoteBatch) -> np.ndarray | None:
+    """From the fit's counts or, if its method keeps none, from one more E-step."""
+    if not Auto().keeps_confusion(*fit.counts.votes.shape):
+        return None
+    counts = fit.counts
+    if counts.joint.ndim == 2:
+        counts = host_call(fitting.e_step)(DawidSkene(), fit.tables, batch)
+    joint = np.asarray(counts.joint, float).swapaxes(1, 2)
+    totals = joint.sum(axis=2, keepdims=True)
+    return joint / np.where(totals > 0, totals, np.nan)
 
 
 def _groups(first: np.ndarray, names: np.ndarray) -> list[tuple[str, ...]]:
@@ -168,29 +199,27 @@ def _groups(first: np.ndarray, names: np.ndarray) -> list[tuple[str, ...]]:
     return [tuple(names[part == number]) for number in np.flatnonzero(np.bincount(part) > 1)]
 
 
-def _unidentified(
-    fit: Fit, survey: Survey | None, names: np.ndarray, classes: np.ndarray
-) -> Iterator[str]:
-    voted, share = np.asarray(fit.counts.votes) > 0, np.asarray(fit.setup.share)
+def _unidentified(fit: Fit, fitted: VoteRows) -> Iterator[str]:
+    names, voted = np.array(fitted.votes.sources, object), np.asarray(fit.counts.votes) > 0
     speaks = voted.any(axis=1)
     if not speaks.all():
         silent = brief(names[~speaks].tolist())
         yield f"These sources never vote, so nothing is learned of them: {silent}."
     if not voted.any(axis=0).all():
-        unvoted = brief(classes[~voted.any(axis=0)].tolist())
+        unvoted = brief(fitted.votes.classes[~voted.any(axis=0)].tolist())
         yield f"These classes get no vote, so only silence and the prior speak for them: {unvoted}."
     if fit.setup.prior_refuted:
         yield (
             "The votes contradict class_prior, so the sources were judged without it. "
             "Check that its order is that of the classes."
         )
-    if share @ speaks < 2.5:
+    if np.asarray(fit.setup.share) @ speaks < 2.5:
         yield (
             "With fewer than three distinct sources, accuracies cannot be identified from the "
             "votes: those shown are mostly assumed."
         )
-    elif survey is not None and not survey.independent:
+    if fitted.gold is None:
         yield (
-            "The sources depend on each other, or overlap too little to tell, so accuracies and "
-            "the class prior are partly assumed. True labels or class_prior would sharpen them."
+            "Without true labels, errors that all sources share cannot be seen: these accuracies "
+            "measure agreement, or are assumed. A few dozen true labels would correct them."
         )

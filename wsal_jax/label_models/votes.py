@@ -7,12 +7,12 @@ from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from wsal_jax._core import pytree, row_sums, row_weights, static
-from wsal_jax.label_models.blocks import MANY_VOTES, cached_rows, map_blocks, sum_blocks
+from wsal_jax.label_models.blocks import MANY_VOTES, block_rows, map_blocks, sum_blocks
 
-FEW_CLASSES = 16  # a power of two
+FEW_CLASSES = 16  # up to which a matrix of indicators is quicker than a list
 
 
 @pytree
@@ -26,7 +26,7 @@ class VoteList:
     rows: Int[Array, " entries"]
     sources: Int[Array, " entries"]
     labels: Int[Array, " entries"]
-    mass: Float[Array, " entries"]
+    mass: Float[Array, " entries"] | Bool[Array, " entries"]
     shape: tuple[int, int] = static()
     is_soft: bool = static(default=True)
 
@@ -36,7 +36,7 @@ AnyVotes: TypeAlias = Int[Array, "rows sources"] | Float[Array, "rows sources cl
 
 
 @pytree
-class Ballots:
+class VoteBatch:
     """The rows of a fit: their votes, weights and true labels (-1 where unknown).
 
     `n_rows`, if given, counts the rows before the padding, so that a CPU can skip the rest. Leave
@@ -50,12 +50,12 @@ class Ballots:
     n_rows: Any = None
 
     @staticmethod
-    def of(votes: AnyVotes, n_classes: int, weights: Any, gold: Any, dtype: Any) -> "Ballots":
+    def of(votes: AnyVotes, n_classes: int, weights: Any, gold: Any, dtype: Any) -> "VoteBatch":
         check_votes(votes, n_classes)
         n_rows = votes.shape[0]
         if gold is not None and gold.shape != (n_rows,):
             raise ValueError(f"gold needs shape ({n_rows},), one for each row; got {gold.shape}")
-        return Ballots(votes, row_weights(weights, n_rows, dtype), gold, n_classes)
+        return VoteBatch(votes, row_weights(weights, n_rows, dtype), gold, n_classes)
 
 
 def check_votes(votes: AnyVotes, n_classes: int, n_sources: int | None = None) -> None:
@@ -86,10 +86,13 @@ def add_up(votes: AnyVotes, table: Float[Array, "sources classes ..."]) -> Float
     is_array = not isinstance(votes, VoteList)
     if is_array and n_classes == 2 == len(votes.shape) and math.prod(votes.shape) > MANY_VOTES:
         return _select_and_sum(votes, full_table(table))
-    return map_blocks(partial(_add_up, table=table), votes, size=cached_rows(votes, n_classes))
+    return map_blocks(
+        partial(add_up_at_once, table=table), votes, size=block_rows(votes, n_classes)
+    )
 
 
-def _add_up(votes: AnyVotes, table: Array) -> Float[Array, "rows n"]:
+def add_up_at_once(votes: AnyVotes, table: Array) -> Float[Array, "rows n"]:
+    """`add_up` without blocks, so that JAX can transpose it."""
     n_classes = table.shape[1]
     votes = _cheapest(votes, n_classes)
     if isinstance(votes, VoteList):
@@ -106,7 +109,7 @@ def count(
     votes: AnyVotes, values: Float[Array, "rows n"], n_classes: int
 ) -> Float[Array, "sources classes n"]:
     """Each cell's sum of `values` over the rows that hold its vote: the transpose of `add_up`."""
-    size = cached_rows(votes, n_classes)
+    size = block_rows(votes, n_classes)
     return sum_blocks(partial(_count, n_classes=n_classes), votes, values, size=size)
 
 
@@ -181,6 +184,11 @@ def full_table(table: Float[Array, "sources classes ..."]) -> Float[Array, "sour
     if table.ndim == 3:
         return table
     return jnp.where(jnp.eye(table.shape[1], dtype=bool)[None], table[:, :, None], 0)
+
+
+def shaped_like(per_source: Array, table: Array) -> Array:
+    """One value for each source, with as many axes as `table`."""
+    return per_source.reshape(-1, *[1] * (table.ndim - 1))
 
 
 def _cheapest(votes: AnyVotes, n_classes: int) -> AnyVotes:

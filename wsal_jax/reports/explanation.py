@@ -7,11 +7,11 @@ import numpy as np
 
 from wsal_jax._host.extras import require
 from wsal_jax._host.tables import html_table, percent, text_table
-from wsal_jax.estimators.label_rows import VoteRows
 from wsal_jax.label_models import Tables, contributions
 from wsal_jax.labeling import Votes
+from wsal_jax.labeling.vote_rows import VoteRows
 
-MOST_CELLS = 1 << 27
+MAX_CELLS = 1 << 27
 _SHOWN_ROWS = 20
 _SHOWN_SOURCES = 4
 
@@ -84,15 +84,15 @@ class Explanation:
 def make_explanation(tables: Tables, votes: Votes) -> Explanation:
     """Explain `votes`, which have the coding of the fit."""
     shape = (*votes.shape, len(votes.classes))
-    if np.prod(shape) > MOST_CELLS:
+    if np.prod(shape) > MAX_CELLS:
         raise ValueError(
             f"explaining {shape[0]:,} rows of {shape[1]:,} sources and {shape[2]:,} classes passes "
-            f"the limit of {MOST_CELLS:,} numbers. Explain fewer rows at a time."
+            f"the limit of {MAX_CELLS:,} numbers. Explain fewer rows at a time."
         )
     parts = np.empty(shape, np.float32)
     step = int(np.clip((1 << 22) // (shape[1] * shape[2]), 1, 1024))
     for start in range(0, len(votes), step):
         rows = VoteRows(votes.take(slice(start, start + step)))
-        found = contributions(tables, rows.ballots(size=step).votes)
+        found = contributions(tables, rows.batch(size=step).votes)
         parts[start : start + step] = np.asarray(found)[: len(rows)]
     return Explanation(votes.sources, votes.classes, np.asarray(tables.log_prior, float), parts)
