@@ -31,13 +31,60 @@ def lcmd(pool: Tensor, known: list[int], precision: Tensor) -> Tensor:
 
 
 def select(score: Score, pool: Tensor, known: list[int], precision: Tensor, n: int) -> list[int]:
-    """`n` picks, each of which treats the earlier ones as known."""
+    """`n` picks, each of which treats the earlier ones as known; -1 once no row is left."""
     picks: list[int] = []
-    for _ in range(n):
+    for _ in range(min(n, len(pool) - len(set(known)))):
         scores = score(pool, known + picks, precision).clone()
         scores[known + picks] = -torch.inf
         picks.append(int(scores.argmax()))
-    return picks
+    return picks + [-1] * (n - len(picks))
+
+
+def upper_bound(lead: Tensor, std: Tensor) -> Tensor:
+    """The gain under a bound of two deviations. Both arguments are in units of the noise."""
+    return torch.nn.functional.softplus(lead + 2 * std)
+
+
+def expected_improvement(lead: Tensor, std: Tensor) -> Tensor:
+    """The mean of `max(f, 0)`, for a normal `f` of mean `lead`."""
+    z = lead / std
+    return (
+        lead * torch.special.erfc(-z / 2**0.5) / 2
+        + std * (-z * z / 2).exp() / (2 * torch.pi) ** 0.5
+    )
+
+
+def seek(
+    gain: Callable[[Tensor, Tensor], Tensor],
+    mean: Tensor,
+    cov: Tensor,
+    noise: float,
+    cost: Tensor,
+    answered: list[int],
+    pending: list[int],
+    n: int,
+) -> list[int]:
+    """`n` picks toward the largest label, from the posterior's mean and covariance on the pool."""
+    taken = list(pending)
+    for _ in range(min(n, len(mean) - len({*answered, *pending}))):
+        seen = cov[taken][:, taken] + torch.diag(torch.full_like(mean[taken], noise**2))
+        variance = (cov - cov[:, taken] @ torch.linalg.solve(seen, cov[taken])).diagonal()
+        scores = gain((mean - mean[answered + taken].max()) / noise, variance.sqrt() / noise) / cost
+        scores[answered + taken] = -torch.inf
+        taken.append(int(scores.argmax()))
+    return (taken + [-1] * n)[len(pending) :][:n]
+
+
+def normal_scores(values: Tensor) -> Tensor:
+    """The standard normal's quantile at each value's mid-rank."""
+    return torch.erfinv(2 * _mid_ranks(values) - 1) * 2**0.5
+
+
+def evened(pool: Tensor, share: float) -> Tensor:
+    """Each column moved this share of the way to its ranks, which get its mean and deviation."""
+    ranks = torch.stack([_mid_ranks(column) for column in pool.T], dim=1)
+    ranks = (ranks - ranks.mean(dim=0)) / ranks.std(dim=0) * pool.std(dim=0) + pool.mean(dim=0)
+    return pool + share * (ranks - pool)
 
 
 def simulate(
@@ -52,10 +99,14 @@ def simulate(
     pool, targets, test_features, test_targets = rows
     picks, errors = select(score, pool, start, torch.linalg.inv(cov) * noise**2, steps), []
     for step in range(steps + 1):
-        known = start + picks[:step]
+        known = start + [pick for pick in picks[:step] if pick >= 0]
         mean = posterior(pool[known], targets[known], 0 * cov[0], cov, noise)[0]
         errors.append((test_features @ mean - test_targets).abs().mean())
     return picks, torch.stack(errors)
+
+
+def _mid_ranks(values: Tensor) -> Tensor:
+    return ((values[:, None] - values[None]).sign() + 1).mean(dim=1) / 2
 
 
 def _covariance(pool: Tensor, known: list[int], precision: Tensor) -> Tensor:

@@ -35,3 +35,12 @@ def fit(values: Tensor, steps: int) -> tuple[Tensor, Tensor, Tensor]:
             scale[j] = covariance / target_variance
             bias[j], noise[j] = -scale[j] * target, (1 - scale[j] * covariance).sqrt()
     return centre + spread * bias, spread * scale, spread * noise
+
+
+def unbiased_targets(
+    values: Tensor, bias: Tensor, scale: Tensor, noise: Tensor, variance: float
+) -> tuple[Tensor, Tensor]:
+    """Each row's weighted least-squares estimate of y, and the share of its variance that is y's."""
+    precision = torch.where(values.isnan(), 0, scale**2 / noise**2).sum(dim=1)
+    estimates = (scale * (values - bias) / noise**2).nansum(dim=1) / precision
+    return estimates, variance / (variance + 1 / precision)

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 
-from wsal_jax import ActiveLearner, BayesianRegressor, active, blr
-from wsal_jax.estimators import regression_picks
+from wsal_jax import ActiveLearner, BayesianRegressor, active, blr, joint
+from wsal_jax.estimators import regression_task
 
 POOL = np.random.default_rng(0).uniform(-2, 2, (100, 3))
 LINE = POOL @ [1.0, -2.0, 0.5] + np.random.default_rng(1).normal(0, 0.1, 100)
@@ -80,16 +80,17 @@ def test_pending_rows_are_not_asked_again_and_count_as_taken():
     np.testing.assert_array_equal(learner.release().ask(6), twice)
 
 
-@pytest.mark.parametrize("strategy", ["variance_reduction", "max_variance", "lcmd"])
-def test_picks_made_ahead_are_those_made_one_by_one(monkeypatch, strategy):
+@pytest.mark.parametrize("n_distinct", [100, 10])
+def test_picks_made_ahead_are_those_made_one_by_one(monkeypatch, n_distinct):
     def questions():
-        learner = run(linear(strategy=strategy), LINE, *[1] * 10)
+        pool = POOL[np.arange(100) % n_distinct]
+        learner = run(linear(pool, strategy="max_variance"), LINE, *[1] * 10)
         learner.skip(learner.ask(1)).tell(99, LINE[99])
         history = run(learner, LINE, 1, 1, 2, 2, 1).history
         return [event.positions.tolist() for event in history]
 
     ahead = questions()
-    monkeypatch.setattr(regression_picks, "MOST_AHEAD", 1)
+    monkeypatch.setattr(regression_task, "PICKS_AHEAD", 0)
     assert questions() == ahead
 
 
@@ -162,10 +163,9 @@ def test_a_pool_of_two_million_rows(rng, basis):
     np.testing.assert_allclose(learner.predict(pool[:100]), pool[:100, 0], atol=0.01)
 
 
-def test_a_batch_larger_than_one_call_holds(monkeypatch):
-    expected = linear().ask(30)
-    monkeypatch.setattr(regression_picks, "MOST_AT_ONCE", 8)
-    np.testing.assert_array_equal(linear().ask(30), expected)
+def test_a_batch_larger_than_the_candidates_comes_in_parts():
+    model = joint.Regressor(acquisition=joint.Acquisition(candidates=8))
+    np.testing.assert_array_equal(linear(model=model).ask(30), linear().ask(30))
 
 
 def test_pickle_keeps_the_next_question_and_clone_starts_afresh():
@@ -213,7 +213,9 @@ def test_frames_are_matched_by_name_and_rows_by_position():
         ([3, 4], [1.0, np.nan], "NaN at row 1"),
         ([3, 3], [1.0, 2.0], "given both"),
         ([3], ["high"], "must be numbers"),
-        ([3], [[1.0, 2.0]], "one number for each row"),
+        ([3], [[1.0, 2.0]], "same outputs every time"),
+        ([3], [[np.nan, np.nan]], "NaN for every output"),
+        ([3], [[[1.0, 2.0]]], "one number for each row"),
     ],
 )
 def test_a_bad_answer_is_named_and_changes_nothing(positions, labels, message):

@@ -109,9 +109,9 @@ def test_bad_votes_are_named(votes, message):
         learner(problem(0)[0], votes)
 
 
-def test_votes_exclude_a_prior_on_the_coefficients_and_a_report_needs_votes():
+def test_votes_exclude_a_prior_on_the_coefficients_and_several_outputs():
     pool, _, _, votes = problem(0)
     with pytest.raises(ValueError, match="only the noise"):
         learner(pool, votes, prior=blr.Prior(cov=1.0))
-    with pytest.raises(ValueError, match="no sources"):
-        learner(pool, None).report()
+    with pytest.raises(ValueError, match="one number for each row"):
+        learner(pool, votes).tell([0], [[1.0, 2.0]])

@@ -9,8 +9,9 @@ from wsal_jax.active.clusters import LCMD
 from wsal_jax.active.curves import Curves, learning_curves
 from wsal_jax.active.design import Random, Ranking, Shortlist, Shortlisting, Strategy
 from wsal_jax.active.loop import Run, simulate
+from wsal_jax.active.optimization import ByScore, ExpectedImprovement, UpperConfidenceBound
 from wsal_jax.active.selection import select, strategies_for
-from wsal_jax.active.variance import ByScore, MaxVariance, VarianceReduction
+from wsal_jax.active.variance import MaxVariance, VarianceReduction
 from wsal_jax.joint.model import Design
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "Curves",
     "Design",
     "Entropy",
+    "ExpectedImprovement",
     "Information",
     "Margin",
     "MaxVariance",
@@ -29,6 +31,7 @@ __all__ = [
     "Shortlist",
     "Shortlisting",
     "Strategy",
+    "UpperConfidenceBound",
     "VarianceReduction",
     "learning_curves",
     "select",

@@ -4,21 +4,19 @@ Each is a pytree of settings with the pure methods `init`, `update` and `predict
 chooses their questions, and `ActiveLearner` and `WeakClassifier` call exactly these.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
 from wsal_jax._core.matrices import SparseRows
 from wsal_jax.joint.classification_design import ClassificationDesign
 from wsal_jax.joint.classifier import Classifier, ClassifierState, FittedClassifier
 from wsal_jax.joint.model import Design, Model, Request
 from wsal_jax.joint.numeric import NumericSources, combine_numeric, fit_numeric_sources
 from wsal_jax.joint.posterior import Scales
+from wsal_jax.joint.regression_design import Acquisition, RegressionDesign
+from wsal_jax.joint.regression_state import RegressorState
+from wsal_jax.joint.regressor import Regressor
 from wsal_jax.joint.targets import WeakLabels
 
-if TYPE_CHECKING:
-    from wsal_jax.joint.regressor import Regressor
-
 __all__ = [
+    "Acquisition",
     "ClassificationDesign",
     "Classifier",
     "ClassifierState",
@@ -26,7 +24,9 @@ __all__ = [
     "FittedClassifier",
     "Model",
     "NumericSources",
+    "RegressionDesign",
     "Regressor",
+    "RegressorState",
     "Request",
     "Scales",
     "SparseRows",
@@ -34,9 +34,3 @@ __all__ = [
     "combine_numeric",
     "fit_numeric_sources",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    if name == "Regressor":
-        return getattr(import_module(f"{__name__}.regressor"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

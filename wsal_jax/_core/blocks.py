@@ -1,0 +1,31 @@
+"""Apply a function to many rows, with temporaries the size of a block."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+T = TypeVar("T")
+
+BLOCK_ROWS = 4096
+
+
+def map_blocks(function: Callable[[Array], T], rows: Array) -> T:
+    """`function(rows)`, where each leaf of the result has one entry for each row."""
+    n_rows = len(rows)
+    if n_rows <= BLOCK_ROWS:
+        return function(rows)
+
+    def fill(block: Array, results: T) -> T:
+        start = jnp.minimum(block * BLOCK_ROWS, n_rows - BLOCK_ROWS)  # the last block overlaps
+        found = function(jax.lax.dynamic_slice_in_dim(rows, start, BLOCK_ROWS))
+        return jax.tree.map(
+            lambda whole, part: jax.lax.dynamic_update_slice_in_dim(whole, part, start, 0),
+            results,
+            found,
+        )
+
+    blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, rows))
+    return jax.lax.fori_loop(0, -(-n_rows // BLOCK_ROWS), fill, blank)
