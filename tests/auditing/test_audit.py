@@ -44,7 +44,7 @@ def test_intervals_hold_however_wrong_the_model_is(pool, widest):
     precision, recall, f1, support = precision_recall_fscore_support(labels, predicted)
     accuracy = np.mean(predicted == labels)
     truth = np.array([accuracy, f1.mean(), *precision, *recall, *support / N_ROWS])
-    reports = [audited(probabilities, labels, 60, seed).estimate() for seed in range(120)]
+    reports = [audited(probabilities, labels, 60, seed).estimate() for seed in range(240)]
     value, low, high = np.transpose([[of for *_, of in found.estimates()] for found in reports])
     inside = (low <= truth[:, None]) & (truth[:, None] <= high)
     assert inside.mean() >= 0.93

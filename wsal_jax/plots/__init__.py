@@ -3,6 +3,7 @@
 They need the `plot` extra.
 """
 
+from wsal_jax.plots.audits import audit_estimates
 from wsal_jax.plots.classes import labelled_data, precision_recall, reliability
 from wsal_jax.plots.regression import active_pool, animate_active_loop, regression_fit
 from wsal_jax.plots.runs import learning_curves, loss_history, sweep_heatmap
@@ -11,6 +12,7 @@ from wsal_jax.plots.sources import source_accuracy, source_overlap
 __all__ = [
     "active_pool",
     "animate_active_loop",
+    "audit_estimates",
     "labelled_data",
     "learning_curves",
     "loss_history",
