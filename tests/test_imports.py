@@ -12,7 +12,7 @@ import sys
 
 class NotInstalled:
     def find_spec(self, name, *_):
-        if name in "torch matplotlib pandas polars pyarrow duckdb dask".split():
+        if name in "torch matplotlib pandas polars pyarrow openpyxl fastembed dask".split():
             raise ModuleNotFoundError(name=name)
 
 sys.meta_path.insert(0, NotInstalled())

@@ -44,6 +44,14 @@ def test_static_arguments_by_place_or_name_and_passed_arrays_are_not_copied(comp
     assert not compilations
 
 
+def test_a_sum_over_a_product_with_a_constant_is_right_on_many_rows(rng):
+    def summed(rows):
+        return (rows @ jax.numpy.ones((128, 2))).sum(axis=1)
+
+    rows = rng.standard_normal((20_480, 128), np.float32)
+    np.testing.assert_allclose(host_call(summed)(rows), 2 * rows.sum(axis=1), atol=1e-3)
+
+
 def test_compiled_code_is_freed_once_many_other_shapes_have_run():
     def identity(rows):
         return rows

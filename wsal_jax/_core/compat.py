@@ -95,4 +95,8 @@ def cpu_compiler_options(optimize: bool, n_threads: int) -> dict[str, Any]:
     if jax.__version_info__[:3] <= (0, 10, 2):
         # The older code generator compiles in half the time. Later releases lack it.
         options["xla_cpu_use_fusion_emitters"] = False
+    if (0, 10, 2) <= jax.__version_info__ < (0, 12, 2):
+        # A product with a constant, fused with a sum over it, is wrong past about 16,000 rows
+        # (https://github.com/jax-ml/jax/issues/39103).
+        options["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
     return options

@@ -62,7 +62,6 @@ def host_call(function: Function, *, optimize: bool = False) -> Function:
             [next(made) if at is None else leaves[at] for at in layout.kept]
         )
 
-    vars(call)["clear_cache"] = _program.cache_clear
     return cast(Function, call)
 
 
