@@ -4,7 +4,7 @@ import pytest
 from reference_torch import descriptions as reference
 from tests.features.examples import comments, embed
 from wsal_jax import keyword_rule
-from wsal_jax.features import Featurizer, uncovered, weak_votes
+from wsal_jax.features import Featurizer, described_share, uncovered, weak_votes
 from wsal_jax.label_models.descriptions import Descriptions, from_descriptions
 
 TEXTS, TRUTH = comments()
@@ -76,6 +76,7 @@ def test_descriptions_stand_beside_votes_and_rules():
     assert votes.classes.tolist() == classes
     silent = [row for row, text in enumerate(TEXTS) if row >= 5 and "free" not in text]
     assert uncovered(votes).tolist() == silent
+    assert described_share(votes) == len(silent) / len(TEXTS)
 
 
 @pytest.mark.parametrize(

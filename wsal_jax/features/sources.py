@@ -70,6 +70,14 @@ def weak_votes(
     return joined if parts[0].abstain is None else read_votes(joined, None, parts[0].abstain)
 
 
+def described_share(votes: Votes) -> float:
+    """The share of the rows on which descriptions are the only source that votes."""
+    if DESCRIPTIONS not in votes.sources or votes.entries is None:
+        return 0.0
+    rows, is_own = votes.entries.rows, votes.entries.sources == votes.sources.index(DESCRIPTIONS)
+    return len(np.setdiff1d(rows[is_own], rows[~is_own])) / len(votes)
+
+
 def _read(rules: Any) -> list[LabelingFunction]:
     if isinstance(rules, str | os.PathLike):
         return read_rules(rules)
