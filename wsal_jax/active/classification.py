@@ -54,7 +54,7 @@ class _Listed:
     """A shortlist: close calls with the covariance of their logits, and then a uniform sample."""
 
     covariance: Covariance
-    surprise: Float[Array, " sampled"]
+    oddities: Float[Array, "2 sampled"]
     n_picked: Int[Array, ""]
 
 
@@ -83,6 +83,7 @@ class CloseCalls:
     power: Scalar = 6.0
     exploration: Scalar = 0.5
     half_life: Scalar = 200.0
+    n_far: Scalar = 128
     n_close: int = static(default=384)
     n_uniform: int = static(default=128)
 
@@ -108,16 +109,18 @@ class CloseCalls:
         prior = design.prior_covariance(jnp.concatenate([known, usable]))
         precisions = weights * curvature(design.probabilities[known])
         covariance = laplace_covariance(prior[:n_seen, :n_seen], precisions)
-        surprise = _surprise(design, prior, known, sampled)
-        listed = _Listed(covariance, surprise, jnp.int32(0))
+        oddities = _neighbours(design, prior, known, sampled)
+        oddities = oddities.at[0].set(jnp.where(jnp.arange(len(sampled)) < self.n_far, oddities[0], 0))
+        listed = _Listed(covariance, oddities, jnp.int32(0))
         counts = design.weights[places] * design.fresh[places]
         return Shortlist(places, counts, listed, jnp.asarray(-jnp.inf))
 
     def scores(self, state: _Listed, design: ClassificationDesign) -> PerRow:
         close = slice(len(state.covariance))
         gains = self.gains(design.adjusted[close], state.covariance, design.weights[close])
-        explores = self._explores(jnp.sum(design.known >= 0))
-        parts = jnp.where(explores, -1, gains), jnp.where(explores, state.surprise, -1)
+        before, after = self._n_exploring(jnp.sum(design.known >= 0) + jnp.arange(2))
+        explores = after > before
+        parts = jnp.where(explores, -1, gains), jnp.where(explores, state.oddities[before % 2], -1)
         is_used_up = state.n_picked >= _PICKS_PER_LIST
         return jnp.where(is_used_up, -jnp.inf, design.if_fresh(jnp.concatenate(parts)))
 
@@ -129,11 +132,11 @@ class CloseCalls:
         covariance = state.covariance - jnp.outer(shared, shared) / variance
         return replace(state, covariance=covariance, n_picked=state.n_picked + 1)
 
-    def _explores(self, n_known: Int[Array, ""]) -> Bool[Array, ""]:
-        """Whether the integral of `exploration * n / (n + half_life)` passes a whole number."""
-        counts = (n_known + jnp.arange(2)).astype(jnp.float32)
+    def _n_exploring(self, n_known: Int[Array, " n"]) -> Int[Array, " n"]:
+        """How many of so many picks explore: the integral of `exploration * n / (n + half_life)`."""
+        counts = n_known.astype(jnp.float32)
         due = self.exploration * (counts - self.half_life * jnp.log1p(counts / self.half_life))
-        return jnp.diff(jnp.floor(due))[0] > 0
+        return due.astype(jnp.int32)
 
 
 @pytree
@@ -160,16 +163,18 @@ def _gumbel(key: PRNGKeyArray, design: ClassificationDesign) -> PerRow:
     return jax.random.gumbel(key, design.weights.shape, jnp.float32)
 
 
-def _surprise(
+def _neighbours(
     design: ClassificationDesign, prior: Covariance, known: Array, sampled: Array
-) -> Float[Array, " sampled"]:
-    """For each sampled row, `-log p` of the answer of the known row that correlates most with it.
+) -> Float[Array, "2 sampled"]:
+    """For each sampled row, its squared distance from the known rows, and a surprise.
 
-    `prior` is the covariance of the known rows, the close calls, and then the sampled rows.
+    That is `-log p` of the answer of the row that correlates most with it. `prior` is the
+    covariance of the known rows, the close calls, and then the sampled rows.
     """
+    variances, shared = jnp.diag(prior), prior[-len(sampled) :, : len(known)]
+    own, theirs = variances[-len(sampled) :], variances[None, : len(known)]
+    distances = own + jnp.min(theirs - 2 * shared, axis=1, where=known[None] >= 0, initial=1e30)
     labels = jnp.where(known >= 0, design.labels[known], -1)
-    similarity = (
-        prior[-len(sampled) :, : len(known)] * jax.lax.rsqrt(jnp.diag(prior))[None, : len(known)]
-    )
-    nearest = labels[jnp.argmax(jnp.where(labels[None] >= 0, similarity, -jnp.inf), axis=1)]
-    return -jnp.log(design.probabilities[sampled, nearest] + 1e-12)
+    similarity = jnp.where(labels[None] >= 0, shared * jax.lax.rsqrt(theirs), -jnp.inf)
+    nearest = labels[jnp.argmax(similarity, axis=1)]
+    return jnp.stack([distances, -jnp.log(design.probabilities[sampled, nearest] + 1e-12)])
