@@ -11,11 +11,11 @@ from torch import Tensor
 
 
 class Prior(NamedTuple):
-    """Starting coefficients, the directions along which sources mislead, and a worth in answers."""
+    """Starting coefficients, the directions along which sources mislead, and a sample size."""
 
     mean: Tensor
     directions: Tensor
-    worth: Tensor
+    sample_size: Tensor
 
 
 class Scales(NamedTuple):
@@ -23,6 +23,11 @@ class Scales(NamedTuple):
     votes: float = 2.0
     intercept: float = 1.0
     trust: float = 0.6
+
+
+def standardize(rows: Tensor, pool: Tensor) -> Tensor:
+    """For a pool with no wild value and no constant column."""
+    return ((rows - pool.mean(dim=0)) / pool.std(dim=0, correction=0)).clamp(-5, 5)
 
 
 def design(rows: Tensor, pool: Tensor) -> Tensor:
@@ -47,18 +52,23 @@ def find_mode(logits_of: Callable[[Tensor], Tensor], masses: Tensor, size: int) 
 
 
 def start(
-    pool: Tensor, soft_labels: Tensor, class_prior: Tensor, votes: Tensor, held_out: Tensor
+    pool: Tensor,
+    soft_labels: Tensor,
+    class_prior: Tensor,
+    votes: Tensor,
+    held_out: Tensor,
+    rarity: float = 0.2,
 ) -> Prior:
     """The prior from votes that name every class, with at most 32 pairs of source and class."""
     x, n_classes = design(pool, pool), len(class_prior)
-    cues = (votes[:, :, None] == torch.arange(n_classes, device=x.device)).to(x.dtype)
-    counts = cues.sum(dim=0)
-    one_sided = counts[(counts > 0).sum(dim=1) == 1].sum() / counts.sum()
+    indicators = (votes.long()[:, :, None] == torch.arange(n_classes, device=x.device)).to(x.dtype)
+    counts = indicators.sum(dim=0)
+    unipolar = counts[(counts > 0).sum(dim=1) == 1].sum() / counts.sum()
     likelihoods = (soft_labels + 1e-9) / (class_prior + 1e-9)
-    claims = _excess(likelihoods) * class_prior
-    claims = claims * (claims > 1e-5)
+    excess = _above_least(likelihoods) * class_prior
+    excess = excess * (excess > 1e-4)
 
-    def evened(masses: Tensor) -> Tensor:
+    def balanced(masses: Tensor) -> Tensor:
         result = masses / (masses.sum(dim=0) + 1)
         return result * masses.sum() / result.sum()
 
@@ -66,28 +76,36 @@ def start(
         z = find_mode(lambda z: x @ z.view(-1, n_classes), masses, x.shape[1] * n_classes)
         return z.view(-1, n_classes)
 
-    trial = x @ fit(evened(claims) * ~held_out[:, None])
+    trial = x @ fit(balanced(excess) * ~held_out[:, None])
     factors = 0.02 * 500 ** torch.linspace(0, 1, 40, dtype=x.dtype, device=x.device)
-    intercepts = (1 - one_sided) * (class_prior + 1e-9).log()
+    ratios = (excess.sum(dim=0) + 1) / (excess.sum(dim=0) + 1).mean()
+    by_rules = torch.maximum(ratios.clamp(max=1), ratios**2 / (ratios**2 + rarity**2)).log()
+    intercepts = (1 - unipolar) * (class_prior + 1e-9).log() + unipolar * by_rules
     intercepts, scaled = intercepts - intercepts.mean(), factors[:, None, None] * trial[held_out]
-    of_targets = (evened(claims)[held_out] * scaled.log_softmax(dim=2)).sum(dim=(1, 2))
+    of_targets = (balanced(excess)[held_out] * scaled.log_softmax(dim=2)).sum(dim=(1, 2))
     of_votes = (likelihoods[held_out] * (scaled + intercepts).softmax(dim=2)).sum(2).log().sum(1)
-    factor = (one_sided * of_targets + (1 - one_sided) * of_votes).softmax(dim=0) @ factors
+    factor = (unipolar * of_targets + (1 - unipolar) * of_votes).softmax(dim=0) @ factors
 
-    guesses = _excess((2 * factor * trial).softmax(dim=1))
-    mean = fit(evened(claims + one_sided * (1 - claims.sum(dim=1, keepdim=True)) * guesses))
+    guesses = _above_least((2 * factor * trial).softmax(dim=1))
+    mean = fit(balanced(excess + unipolar * (1 - excess.sum(dim=1, keepdim=True)) * guesses))
     mean = mean * factor * (trial.var(dim=1).mean() / (x @ mean).var(dim=1).mean()).sqrt()
     mean[-1] += intercepts
-    return Prior(mean, *faults(x[:, :-1], x @ mean, cues.flatten(1), held_out))
+    return Prior(mean, *source_bias(x[:, :-1], x @ mean, indicators.flatten(1), held_out))
 
 
-def faults(x: Tensor, logits: Tensor, cues: Tensor, held_out: Tensor) -> tuple[Tensor, Tensor]:
-    """The directions and the worth of a prior with these logits."""
-    logits, cues, seen = logits - logits.mean(dim=0), cues - cues.mean(dim=0), x[~held_out]
-    slopes = _ridge(seen.T @ seen, 1.0, seen.T @ cues[~held_out])
+def source_bias(
+    x: Tensor, logits: Tensor, indicators: Tensor, held_out: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The directions and the sample size of a prior with these logits."""
+    logits, indicators, seen = (
+        logits - logits.mean(dim=0),
+        indicators - indicators.mean(dim=0),
+        x[~held_out],
+    )
+    slopes = _ridge(seen.T @ seen, 1.0, seen.T @ indicators[~held_out])
     predicted, gram = x @ slopes, logits.T @ logits / len(x)
     explained = logits @ _ridge(gram, 1e-3 * gram.trace() + 1e-9, logits.T @ predicted / len(x))
-    left, found = (cues - explained)[held_out], (predicted - explained)[held_out]
+    left, found = (indicators - explained)[held_out], (predicted - explained)[held_out]
     systematic = (left * found).sum().clamp(min=0) / left.square().sum()
     decided = (2 * logits.var(dim=1, correction=0).mean().sqrt()).clamp(max=1)
     size = (predicted.square().sum(dim=1).mean() + 1e-6).sqrt()
@@ -103,11 +121,11 @@ def error_features(prior: Prior, x: Tensor, scales: Scales) -> Tensor:
 
 def update(prior: Prior, x: Tensor, labels: Tensor, scales: Scales) -> Callable[[Tensor], Tensor]:
     """The function from a design to class probabilities, after these answers."""
-    n_classes, freedom = prior.mean.shape[1], _freedom(prior, len(labels))
+    n_classes, share = prior.mean.shape[1], _variance_share(prior, len(labels))
 
     def logits(z: Tensor, x: Tensor) -> Tensor:
         error = error_features(prior, x, scales) @ z[1:].view(-1, n_classes)
-        return (1 + scales.trust * z[0]) * x @ prior.mean + freedom.sqrt() * error
+        return (1 + scales.trust * z[0]) * x @ prior.mean + share.sqrt() * error
 
     masses = (labels[:, None] == torch.arange(n_classes, device=x.device)).to(x.dtype)
     size = 1 + error_features(prior, x, scales).shape[1] * n_classes
@@ -144,7 +162,7 @@ def variance_reduction(probabilities: Tensor, covariance: Tensor) -> Tensor:
 
 def pick_batch(probabilities: Tensor, covariance: Tensor, n: int) -> list[int]:
     picks: list[int] = []
-    for _ in range(n):
+    for _ in range(min(n, len(covariance))):
         scores = variance_reduction(probabilities, covariance)
         scores[picks] = -torch.inf
         picks.append(int(scores.argmax()))
@@ -156,27 +174,29 @@ def pick_batch(probabilities: Tensor, covariance: Tensor, n: int) -> list[int]:
 def simulate(
     prior: Prior, pool: Tensor, labels: Tensor, rounds: int, batch_size: int, scales: Scales
 ) -> tuple[list[int], Tensor]:
-    """The rows asked, with no shortlist, and the pool's probabilities after the last answer."""
+    """The rows asked, all as close calls, and the pool's probabilities after the last answer."""
     x, asked = design(pool, pool), list[int]()
     errors, probabilities = error_features(prior, x, scales), (x @ prior.mean).softmax(dim=1)
     for _ in range(rounds):
         left = [row for row in range(len(x)) if row not in asked]
-        pull = len(asked) * _freedom(prior, len(asked))
-        tilted = probabilities / (probabilities.mean(dim=0) + 1e-6) ** (0.3 * pull / (pull + 3))
-        tilted = tilted / tilted.sum(dim=1, keepdim=True)
+        n_effective = len(asked) * _variance_share(prior, len(asked))
+        adjusted = probabilities / (probabilities.mean(dim=0) + 1e-6) ** (
+            0.3 * n_effective / (n_effective + 3)
+        )
+        adjusted = adjusted / adjusted.sum(dim=1, keepdim=True)
         among = covariance(errors[left], errors[asked], probabilities[asked])
-        asked += [left[place] for place in pick_batch(tilted[left], among, batch_size)]
+        asked += [left[place] for place in pick_batch(adjusted[left], among, batch_size)]
         probabilities = update(prior, x[asked], labels[asked], scales)(x)
     return asked, probabilities
 
 
-def _freedom(prior: Prior, n_answers: int) -> Tensor:
-    return (n_answers + 1e-6) / (n_answers + 1e-6 + prior.worth)
+def _variance_share(prior: Prior, n_answers: int) -> Tensor:
+    return (n_answers + 1e-6) / (n_answers + 1e-6 + prior.sample_size)
 
 
 def _ridge(gram: Tensor, penalty: float | Tensor, products: Tensor) -> Tensor:
     return torch.linalg.solve(gram + penalty * torch.ones_like(gram[0]).diag(), products)
 
 
-def _excess(values: Tensor) -> Tensor:
+def _above_least(values: Tensor) -> Tensor:
     return values - values.amin(dim=1, keepdim=True)

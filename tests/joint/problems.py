@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wsal_jax import joint
+
 ROWS, WIDTH = 500, 6
 
 
@@ -27,6 +29,10 @@ def soft_labels(votes, class_prior):
     counts = (votes[:, :, None] == np.arange(len(class_prior))).sum(axis=1)
     joint = class_prior * 6.0**counts
     return joint / joint.sum(axis=1, keepdims=True)
+
+
+def weak_labels(votes, class_prior):
+    return joint.WeakLabels(soft_labels(votes, class_prior), class_prior, votes)
 
 
 def answer(learner, labels, rounds, batch=5):

@@ -1,7 +1,9 @@
 """`ActiveLearner` for classification, with the awkward inputs that it must take or refuse."""
 
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,8 +11,8 @@ import scipy.sparse
 from sklearn.base import clone
 
 import wsal_jax as wsal
-from tests.joint.problems import ROWS, answer, blobs
-from wsal_jax import joint
+from tests.joint.problems import ROWS, answer, blobs, weak_labels
+from wsal_jax import active, joint
 from wsal_jax.datasets import make_ring
 
 FEATURES, LABELS, VOTES = blobs()
@@ -36,18 +38,96 @@ def test_votes_alone_give_a_classifier_with_real_probabilities():
     assert np.mean(np.sum((probabilities - np.eye(3)[NEW.labels]) ** 2, axis=1)) < 0.2
 
 
-@pytest.mark.parametrize("strategy", ["auto", *joint.STRATEGIES])
+@pytest.mark.parametrize("strategy", ["auto", "information", "margin", "entropy", "random"])
 def test_every_strategy_learns_without_votes_or_classes(strategy):
     model = answer(learner(votes=None, strategy=strategy), LABELS, 6, batch=8)
     assert len(model.labelled) == 48
     assert accuracy(model) > 0.9
 
 
-def test_a_strategy_of_your_own():
-    surest = joint.Strategy(lambda key, probabilities: probabilities[:, 1])
-    model = learner(strategy=surest)
-    expected = np.argsort(-model.predict_proba(FEATURES)[:, 1])[:5]
-    np.testing.assert_array_equal(model.ask(5), expected)
+@pytest.mark.parametrize("votes", [VOTES, None], ids=["votes", "no votes"])
+def test_the_learner_asks_and_predicts_what_the_pure_loop_does(votes):
+    model = answer(learner(votes=votes, classes=range(3), random_state=3), LABELS, 8, batch=8)
+    rows = FEATURES, LABELS, NEW.features, NEW.labels
+    options = {"model": "classification", "votes": votes, "steps": 8, "batch": 8}
+    run = active.simulate(jax.random.key(3), *rows, **options)
+    asked = [event.positions for event in model.history if event.action == "ask"]
+    np.testing.assert_array_equal(asked, run.picks)
+    probabilities, predicted = run.model_at(-1).predict(NEW.features)
+    np.testing.assert_allclose(model.predict_proba(NEW.features), probabilities, atol=2e-3)
+    np.testing.assert_array_equal(model.predict(NEW.features), predicted)
+    assert run.accuracy[-1] == pytest.approx(accuracy(model))
+
+
+def test_a_swept_setting_can_be_passed_to_both_classes():
+    fixed = joint.Classifier(scales=joint.Scales(0.0, 0.0, 0.0, 0.0), label_model="majority")
+    start = learner(label_model=MAJORITY).predict_proba(FEATURES)
+    wrong = (LABELS + 1) % 3
+    unmoved = learner(model=fixed).tell(np.arange(99), wrong[:99])
+    np.testing.assert_allclose(unmoved.predict_proba(FEATURES), start, atol=1e-5)
+    weak = wsal.WeakClassifier(fixed).fit(
+        FEATURES, VOTES, np.where(np.arange(ROWS) < 99, wrong, -1)
+    )
+    np.testing.assert_allclose(weak.predict_proba(FEATURES), start, atol=1e-5)
+
+
+def test_a_strategy_of_your_own_sees_the_pool_as_it_is(rng):
+    cost = rng.uniform(1, 2, ROWS)
+
+    @wsal.pytree
+    class Cheap(active.Ranking):
+        def start(self, key, design):
+            assert design.features.shape == FEATURES.shape
+            is_voted = (design.votes[:, 1] == 1) & (design.labels < 0)
+            return is_voted * design.probabilities[:, 1] * design.features[:, 1] / cost
+
+    model = learner(strategy=Cheap())
+    scores = (VOTES[:, 1] == 1) * model.predict_proba(FEATURES)[:, 1] * FEATURES[:, 1] / cost
+    np.testing.assert_array_equal(model.ask(5), np.argsort(-scores)[:5])
+
+
+def test_a_cluster_that_the_rules_get_confidently_wrong_is_found(rng):
+    side = rng.integers(0, 2, 1000)
+    is_odd = (np.arange(1000) % 25 == 0) & (side == 0)
+    rows = rng.normal(size=(1000, 30))
+    rows[:, :10] += np.where(side, 0.7, -0.7)[:, None]
+    rows[is_odd, :20] -= 1.5
+    votes = np.where(rng.random((1000, 6)) < 0.6, side[:, None], -1)
+
+    def n_found(strategy):
+        model = learner(rows, votes, classes=range(3), strategy=strategy)
+        return is_odd[answer(model, side | is_odd, 10, batch=25).labelled].sum()
+
+    assert n_found(active.CloseCalls(exploration=0.0)) == 0
+    assert n_found("auto") > is_odd.sum() / 2
+
+
+def test_threads_share_a_learner():
+    model = learner()
+    with ThreadPoolExecutor(4) as threads:
+        asked = np.concatenate(list(threads.map(model.ask, [5] * 4)))
+        list(threads.map(lambda row: model.tell([row], [LABELS[row]]), range(200)))
+    assert len(set(asked)) == 20
+    np.testing.assert_array_equal(model.labels, LABELS[:200])
+
+
+@pytest.mark.parametrize("form", [np.array, pd.DataFrame])
+def test_later_edits_of_the_pool_and_the_votes_have_no_effect(form):
+    pool, votes = form(FEATURES.copy()), form(VOTES.astype(np.int8))
+    model = learner(pool, votes)
+    pool[:], votes[:] = 0, 0
+    rebuilt = pickle.loads(pickle.dumps(model))
+    np.testing.assert_array_equal(rebuilt.pool_proba(), learner().pool_proba())
+
+
+def test_a_pool_of_many_rows_gets_the_probabilities_that_predict_gives():
+    """Past 16,384 rows, one release of XLA garbles a product with a constant matrix."""
+    features, _, votes = blobs(n_rows=17_000)
+    weak = weak_labels(votes, np.full(3, 1 / 3))
+    state = joint.Classifier(3, n_directions=0).init(jax.random.key(0), features, weak)
+    np.testing.assert_allclose(
+        state.probabilities[:ROWS], state.model.predict(features[:ROWS])[0], atol=1e-4
+    )
 
 
 def test_useless_and_inverted_rules_are_overcome_and_inverted_ones_named(rng):
@@ -77,7 +157,7 @@ def test_the_report_counts_each_rule_against_the_answers():
     np.testing.assert_array_equal(report.answered, (cast >= 0).sum(axis=0))
     np.testing.assert_array_equal(report.wrong, ((cast >= 0) & (cast != LABELS[:150, None])).sum(0))
     assert report.contradicted == ("f",)
-    assert report.pool_accuracy[5] < 0.3 < 0.7 < report.pool_accuracy[:5].min()
+    assert report.agreement[5] < 0.3 < 0.7 < report.agreement[:5].min()
     assert "The answers contradict: f." in str(report)
     assert report.to_frame()["contradicted"].tolist() == [False] * 5 + [True]
 
@@ -141,6 +221,15 @@ def test_labels_may_be_words_and_a_class_may_first_show_in_an_answer():
         model.tell([0], ["Cat"])
 
 
+def test_a_misspelt_answer_is_no_new_class():
+    names = np.array(["benign", "malignant", "unclear", None], object)
+    model = learner(votes=names[VOTES])
+    with pytest.raises(ValueError, match="'bengin', which looks like a slip for 'benign'"):
+        model.tell([3, 4], ["benign", "bengin"])
+    assert len(model.labelled) == 0
+    assert len(model.classes_) == 3
+
+
 def test_a_known_class_prior_sets_the_predicted_shares():
     model = learner(label_model=wsal.LabelModel("majority", class_prior=[0.6, 0.3, 0.1]))
     shares = np.bincount(model.predict(FEATURES)) / ROWS
@@ -188,10 +277,14 @@ def test_a_large_pool_needs_no_matrix_of_rows_by_rows():
     assert accuracy(answer(model, labels, 1)) > 0.95
 
 
-def test_room_to_improve_falls_with_answers():
-    model = learner()
-    before = model.room_to_improve()
-    assert 0 < answer(model, LABELS, 1, batch=100).room_to_improve() < before < 1
+def test_the_report_gives_no_figure_or_verdict_that_hard_rows_bias(rng):
+    votes = VOTES.copy()
+    votes[:, 0] = np.where(rng.random(ROWS) < 0.66, LABELS, (LABELS + 1) % 3)
+    hard = np.flatnonzero(votes[:, 0] != LABELS)[:40]
+    report = learner(votes=votes).tell(hard, LABELS[hard]).report()
+    assert report.wrong[0] == report.answered[0] == 40
+    assert report.contradicted == ()
+    assert report.agreement[0] == pytest.approx(np.mean(votes[:, 0] == LABELS), abs=0.05)
 
 
 def test_one_more_label_does_not_recompile(compilations):
@@ -218,7 +311,10 @@ def test_a_pickled_learner_asks_the_same_and_a_clone_starts_afresh():
         ({"basis": "cubic"}, "basis must be one of 'auto'"),
         ({"basis": lambda rows: rows[:3]}, "turned 500 rows into 3"),
         ({"features": scipy.sparse.eye(ROWS), "basis": "rbf"}, "needs dense features"),
-        ({"label_model": "majority"}, "must be a LabelModel"),
+        ({"label_model": "tally"}, "must be one of"),
+        ({"model": "linear"}, "must be a joint.Classifier"),
+        ({"goal": "maximize"}, "goal is for regression"),
+        ({"features": pd.DataFrame(FEATURES)[::-1], "votes": pd.DataFrame(VOTES)}, "order"),
         ({"votes": None, "label_model": wsal.LabelModel()}, "no votes to combine"),
         ({"classes": [0, 1, 2], "label_model": wsal.LabelModel(classes=[2, 1, 0])}, "only one"),
         ({"features": np.where(np.eye(ROWS, 6, -7), np.nan, FEATURES)}, "NaN at row 7, column 0"),

@@ -5,67 +5,73 @@ import torch
 
 from reference_torch import joint as reference
 from tests.joint.problems import blobs, soft_labels
-from wsal_jax import joint
+from wsal_jax import active, joint
+from wsal_jax.active.classification import margin_uncertainty
 
 KEY = jax.random.key(0)
 CLASS_PRIOR = np.array([0.5, 0.3, 0.2])
 SCALES = (2.0, 1.5, 0.7, 0.3)
+PROBLEM = blobs(n_rows=60, width=3)
+PROBLEM.votes[:20, 0] = PROBLEM.labels[:20]  # one source that votes several classes
+INPUTS = soft_labels(PROBLEM.votes, CLASS_PRIOR), CLASS_PRIOR, PROBLEM.votes.astype(np.int8)
 
 
-@pytest.fixture
-def twins(parity):
-    """A problem, and the prior that each library starts from."""
-    problem = blobs(n_rows=60, width=3)
-    problem.votes[:20, 0] = problem.labels[:20]  # one source that votes several classes
-    inputs = soft_labels(problem.votes, CLASS_PRIOR), CLASS_PRIOR, problem.votes
-    lesson = joint.make_lesson(KEY, *map(parity.jax, inputs))
-    tol = 1e-12 if parity.dtype == "float64" else 1e-6
-    features = parity.jax(problem.features)
-    ours = joint.start(features, lesson, tol=tol)
-    ours = joint.add_faults(ours, features, lesson, problem.votes, tol=tol)
-    theirs = reference.start(*map(parity.torch, (problem.features, *inputs, lesson.held_out)))
-    return problem, ours, theirs
+def twins(parity, **settings):
+    """Our model and its starting state, and the reference's scaled pool and prior."""
+    model = joint.Classifier(3, basis="linear", scales=joint.Scales(*SCALES), **settings)
+    weak = joint.WeakLabels(*map(parity.jax, INPUTS))
+    state = model.init(KEY, parity.jax(PROBLEM.features), weak)
+    pool = reference.standardize(*[parity.torch(PROBLEM.features)] * 2)
+    prior = reference.start(pool, *map(parity.torch, (*INPUTS, state.targets.held_out)))
+    return model, state, pool, prior
 
 
-def test_the_prior_its_update_and_their_covariance(parity, twins):
-    problem, ours, theirs = twins
-    features, pool = parity.jax(problem.features), parity.torch(problem.features)
+def test_the_prior_its_updates_and_the_questions(parity):
+    model, state, pool, prior = twins(parity, tol=1e-12 if parity.dtype == "float64" else 1e-6)
     design, scales = reference.design(pool, pool), reference.Scales(*SCALES)
-    parity.close(ours.mean(features), design @ theirs.mean)
+    parity.close(state.probabilities, (design @ prior.mean).softmax(dim=1))
 
-    posterior = joint.update(ours, features[:15], problem.labels[:15], scales=joint.Scales(*SCALES))
-    labels = parity.torch(problem.labels[:15])
-    probabilities = reference.update(theirs, design[:15], labels, scales)(design)
-    parity.close(joint.predict_proba(posterior, features), probabilities)
+    known = np.full(9, -1)
+    for step in range(0, 9, 3):
+        state = model.update(state, known, PROBLEM.labels[known])
+        known[step : step + 3] = active.select(KEY, model, state, size=3)
+    state = model.update(state, known, PROBLEM.labels[known])
+    asked, probabilities = reference.simulate(
+        prior, pool, parity.torch(PROBLEM.labels), 3, 3, scales
+    )
+    assert known.tolist() == asked
+    parity.close(state.probabilities, probabilities)
 
-    known, errors = parity.jax(np.ones(15)), reference.error_features(theirs, design, scales)
+    rows, errors = np.arange(60), reference.error_features(prior, design, scales)
+    seen = model.design(KEY, state, joint.Request(rows >= 0, rows[:0], None, True))
+    covariance = jax.jit(joint.ClassificationDesign.covariance)(seen, rows)
+    parity.close(covariance, reference.covariance(errors, errors[asked], probabilities[asked]))
+
+
+def test_the_default_tolerance_moves_no_probability_by_a_hundredth(parity):
+    model, state, pool, prior = twins(parity)
+    design, labels = reference.design(pool, pool), PROBLEM.labels[:9]
+    theirs = reference.update(prior, design[:9], parity.torch(labels), reference.Scales(*SCALES))
+    ours = model.update(state, np.arange(9), labels).probabilities
+    np.testing.assert_allclose(ours, theirs(design).cpu(), atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("strategy", "twin"),
+    [
+        (active.CloseCalls(), reference.variance_reduction),
+        (active.Information(), reference.information),
+    ],
+)
+def test_batch_scores(parity, rng, strategy, twin):
+    inputs = rng.dirichlet(np.ones(3), 12), np.cov(rng.normal(size=(12, 20)))
+    ours = jax.jit(strategy.gains)(*map(parity.jax, (*inputs, np.ones(12))))
+    parity.close(ours, twin(*map(parity.torch, inputs)))
     parity.close(
-        joint.logit_covariance(ours, posterior, features, known, scales=joint.Scales(*SCALES)),
-        reference.covariance(errors[15:], errors[:15], probabilities[:15]),
+        jax.jit(margin_uncertainty)(parity.jax(inputs[0])),
+        reference.margin(parity.torch(inputs[0])),
     )
 
 
-def test_the_whole_loop(parity, twins):
-    problem, ours, theirs = twins
-    features, labels = parity.jax(problem.features), problem.labels
-    run = joint.simulate(KEY, ours, features, labels, (features, labels), rounds=3, batch_size=3)
-    pool, truth = parity.torch(problem.features), parity.torch(labels)
-    asked, probabilities = reference.simulate(theirs, pool, truth, 3, 3, reference.Scales())
-    assert np.ravel(run.picks).tolist() == asked
-    errors = probabilities - torch.nn.functional.one_hot(truth)
-    parity.close(run.brier[-1], errors.square().sum(dim=1).mean())
-
-
-@pytest.mark.parametrize("name", ["variance_reduction", "information"])
-def test_batch_scores(parity, rng, name):
-    inputs = rng.dirichlet(np.ones(3), 12), np.cov(rng.normal(size=(12, 20)))
-    ours = jax.jit(joint.STRATEGIES[name].score)(*map(parity.jax, inputs))
-    parity.close(ours, getattr(reference, name)(*map(parity.torch, inputs)))
-
-
-@pytest.mark.parametrize("name", ["margin", "entropy"])
-def test_screens_order_the_rows_alike(parity, rng, name):
-    probabilities, strategy = rng.dirichlet(np.ones(3), 12), joint.STRATEGIES[name]
-    ours = joint.shortlist(KEY, parity.jax(probabilities), np.ones(12, bool), 12, strategy=strategy)
-    theirs = getattr(reference, name)(parity.torch(probabilities)).argsort(descending=True)
-    assert ours.tolist() == theirs.tolist()
+def test_the_reference_stops_when_the_pool_runs_out():
+    assert sorted(reference.pick_batch(torch.full((2, 2), 0.5), torch.eye(2), 5)) == [0, 1]

@@ -10,9 +10,11 @@ import scipy.sparse
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import NotFittedError
-from sklearn.metrics import f1_score
+from sklearn.metrics import f1_score, get_scorer
+from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
 
 import wsal_jax as wsal
 from tests.joint.problems import ROWS, answer, blobs, gold_at
@@ -22,6 +24,9 @@ from wsal_jax.datasets import make_ring
 FEATURES, LABELS, VOTES = blobs()
 NEW = blobs(seed=1)
 RARE = blobs(2, shares=[0.85, 0.15])
+EXCEPTIONS = {
+    "check_fit_score_takes_y": "the second argument of fit is called votes",
+}
 
 
 def apply(params, rows):
@@ -186,6 +191,70 @@ def test_pickle_clone_and_pipeline(kind):
 def test_bad_input(options, message):
     with pytest.raises(ValueError, match=message):
         fitted(**options)
+
+
+def test_classes_are_sorted_while_the_prior_and_threshold_follow_those_given():
+    names = np.array(["plain", "odd", None], object)
+    options = {"classes": ["plain", "odd"], "votes": names[RARE.votes], "features": RARE.features}
+    model = fitted(label_model=wsal.LabelModel("majority", class_prior=[0.9, 0.1]), **options)
+    assert model.classes_.tolist() == ["odd", "plain"]
+    assert np.sum(model.predict(RARE.features) == "odd") == 50
+    assert get_scorer("roc_auc")(model, RARE.features, names[RARE.labels].astype(str)) > 0.95
+    model = fitted(threshold=0.8, **options)
+    is_odd = model.predict_proba(RARE.features)[:, 0] > 0.8
+    np.testing.assert_array_equal(model.predict(RARE.features) == "odd", is_odd)
+
+
+def test_the_score_takes_labels_partial_labels_and_votes():
+    model = fitted()
+    is_right = model.predict(FEATURES) == LABELS
+    assert model.score(FEATURES, LABELS) == pytest.approx(is_right.mean())
+    assert model.score(FEATURES, gold_at(np.arange(50), LABELS)) == pytest.approx(
+        is_right[:50].mean()
+    )
+    assert model.score(FEATURES, LABELS + 3) == 0
+    cast = (VOTES >= 0).sum(axis=1)
+    shares = (model.predict(FEATURES)[:, None] == VOTES).sum(axis=1)[cast > 0] / cast[cast > 0]
+    assert model.score(FEATURES, VOTES) == pytest.approx(shares.mean())
+
+
+def test_model_selection_on_votes_and_on_one_source():
+    settings = {"basis": [lambda rows: rows[:, 3:], "linear"]}
+    assert GridSearchCV(wsal.WeakClassifier(), settings, cv=2).fit(FEATURES, VOTES).best_index_ == 1
+    assert cross_val_score(wsal.WeakClassifier(), FEATURES, LABELS, cv=2).min() > 0.93
+    model, options = wsal.WeakClassifier(), {"cv": 2, "method": "predict_proba"}
+    assert np.mean(cross_val_predict(model, FEATURES, VOTES, cv=2) == LABELS) > 0.9
+    found = cross_val_predict(model, FEATURES, params={"votes": VOTES}, **options)
+    assert np.mean(found.argmax(axis=1) == LABELS) > 0.9
+    with pytest.raises(ValueError, match="garbles votes"):
+        cross_val_predict(model, FEATURES, VOTES, **options)
+
+
+def test_features_and_votes_in_different_orders_are_refused():
+    features, votes = pd.DataFrame(FEATURES).sample(frac=1, random_state=0), pd.DataFrame(VOTES)
+    with pytest.raises(ValueError, match="to_numpy"):
+        fitted(features=features, votes=votes)
+
+
+@pytest.mark.parametrize("share", [0.005, 0.02])
+def test_a_rare_class_stays_rare(rng, share):
+    truth, rows = rng.random(8000) < share, rng.normal(size=(8000, 10))
+    rows[truth, :4] += 2
+    votes = np.c_[np.where(rows[:, :2] > 2.7, 1, -1), np.where(rows[:, 2:4] < -0.5, 0, -1)]
+    predicted = fitted(features=rows, votes=votes, abstain=-1).predict(rows)
+    assert predicted.sum() < 5 * truth.sum()
+    assert predicted[truth].mean() > 0.5
+
+
+def test_it_passes_the_checks_of_scikit_learn():
+    results = check_estimator(
+        wsal.WeakClassifier(), expected_failed_checks=EXCEPTIONS, on_skip=None, on_fail=None
+    )
+    failed = {
+        it["check_name"]: str(it["exception"])[:300] for it in results if it["status"] == "failed"
+    }
+    assert not failed
+    assert {it["check_name"] for it in results if it["status"] == "xfail"} == EXCEPTIONS.keys()
 
 
 def test_predict_before_fit():

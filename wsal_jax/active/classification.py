@@ -6,7 +6,7 @@ from typing import ClassVar
 import jax
 import jax.numpy as jnp
 from jax.scipy.special import entr
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from wsal_jax._core import Scalar, pytree, static
 from wsal_jax._core.newton import PerClass
@@ -67,8 +67,9 @@ class CloseCalls:
     variance, weighted by that uncertainty (Cohn et al., 1996), given the picks before it.
 
     Close calls never show where the model is sure and wrong. So a growing share of the picks comes
-    from a uniform sample: the row whose prediction the most similar answered row contradicts most,
-    as in contrastive active learning (Margatina et al., 2021).
+    from a uniform sample. By turns it is the row farthest from all known ones, which finds such a
+    place, and the row whose prediction the most similar answer contradicts most, which follows it
+    up, as in contrastive active learning (Margatina et al., 2021).
 
     Attributes:
         power: Of the uncertainty, in the draw of the shortlist.
@@ -76,16 +77,17 @@ class CloseCalls:
         half_life: After this many answers their share is half of that.
         n_close: The close calls on a shortlist.
         n_uniform: The rows of the uniform sample.
+        n_far: Of those, the rows that compete to be farthest. Among more, outliers would win.
     """
 
     accepts_padding: ClassVar[bool] = True
 
     power: Scalar = 6.0
-    exploration: Scalar = 0.5
+    exploration: Scalar = 0.3
     half_life: Scalar = 200.0
-    n_far: Scalar = 128
     n_close: int = static(default=384)
     n_uniform: int = static(default=128)
+    n_far: int = static(default=16)
 
     def gains(self, probabilities: PerClass, covariance: Covariance, listed: PerRow) -> PerRow:
         """What each row's answer is worth. `listed` is 1 for the rows that count."""
@@ -109,8 +111,7 @@ class CloseCalls:
         prior = design.prior_covariance(jnp.concatenate([known, usable]))
         precisions = weights * curvature(design.probabilities[known])
         covariance = laplace_covariance(prior[:n_seen, :n_seen], precisions)
-        oddities = _neighbours(design, prior, known, sampled)
-        oddities = oddities.at[0].set(jnp.where(jnp.arange(len(sampled)) < self.n_far, oddities[0], 0))
+        oddities = _neighbours(design, prior, known, sampled).at[0, self.n_far :].set(0)
         listed = _Listed(covariance, oddities, jnp.int32(0))
         counts = design.weights[places] * design.fresh[places]
         return Shortlist(places, counts, listed, jnp.asarray(-jnp.inf))
@@ -120,7 +121,10 @@ class CloseCalls:
         gains = self.gains(design.adjusted[close], state.covariance, design.weights[close])
         before, after = self._n_exploring(jnp.sum(design.known >= 0) + jnp.arange(2))
         explores = after > before
-        parts = jnp.where(explores, -1, gains), jnp.where(explores, state.oddities[before % 2], -1)
+        parts = (
+            jnp.where(explores, -1, gains),
+            jnp.where(explores, state.oddities[before % 2], -1),
+        )
         is_used_up = state.n_picked >= _PICKS_PER_LIST
         return jnp.where(is_used_up, -jnp.inf, design.if_fresh(jnp.concatenate(parts)))
 
@@ -133,7 +137,7 @@ class CloseCalls:
         return replace(state, covariance=covariance, n_picked=state.n_picked + 1)
 
     def _n_exploring(self, n_known: Int[Array, " n"]) -> Int[Array, " n"]:
-        """How many of so many picks explore: the integral of `exploration * n / (n + half_life)`."""
+        """How many picks so far explore: the integral of `exploration * n / (n + half_life)`."""
         counts = n_known.astype(jnp.float32)
         due = self.exploration * (counts - self.half_life * jnp.log1p(counts / self.half_life))
         return due.astype(jnp.int32)

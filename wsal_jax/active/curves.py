@@ -5,7 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray, Shaped
 
 from wsal_jax._core import jit, pytree, static
 from wsal_jax.active.design import Strategy
@@ -102,7 +102,7 @@ def learning_curves(
 
 @jit(static=("name", "sizes", "metric"))
 def _errors(
-    keys: PRNGKeyArray,
+    keys: Shaped[PRNGKeyArray, " seeds"],
     model: Model,
     rows: tuple,
     rule: Any,

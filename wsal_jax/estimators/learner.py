@@ -158,7 +158,7 @@ class ActiveLearner:
         if not isinstance(n, Integral) or n < 0:
             raise ValueError(f"n must be a whole number of rows, 0 or more, not {n!r}.")
         available = self._available()
-        if (n := min(int(n), np.count_nonzero(available))) == 0:
+        if (n := int(min(n, np.count_nonzero(available)))) == 0:
             return np.empty(0, np.int64)
         pending = np.setdiff1d(self.pending, self._audited, assume_unique=True)
         picks = self._task.select(n, available, pending, self._cost)

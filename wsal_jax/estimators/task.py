@@ -13,8 +13,6 @@ from wsal_jax._host.padding import bucket, pad_rows
 from wsal_jax.active.selection import as_strategy, pick
 from wsal_jax.estimators.settings import key_of
 
-MIN_PADDED_BATCH = 32
-
 
 class Answers(NamedTuple):
     """The answers that train the model, in the order in which they came.
@@ -34,6 +32,7 @@ class Task(ABC):
     """A `joint.Model`, its pool and the answers so far. States are made when first needed."""
 
     FLOAT64: ClassVar[bool] = False
+    MIN_BATCH: ClassVar[int] = 32
 
     model: Any
     strategy: Any
@@ -85,6 +84,11 @@ class Task(ABC):
     def state(self) -> Any:
         return self.state_after(self.answers)
 
+    @property
+    def state_for_picks(self) -> Any:
+        """`state`, or a cheaper one from which `select` picks the same rows."""
+        return self.state
+
     def tell(self, answers: Answers) -> None:
         """Take these as all the answers so far, in place of any earlier ones."""
         self.answers = answers
@@ -92,16 +96,17 @@ class Task(ABC):
 
     def select(self, n: int, available: np.ndarray, pending: np.ndarray, cost: Any) -> np.ndarray:
         """`n` distinct positions where `available` is set, of which there are at least `n`."""
-        n_rows = len(self.state.weights)
+        state = self.state_for_picks
+        n_rows = len(state.weights)
         picks = self.call(
             pick,
             key_of(self.seed),
             self.model,
-            self.state,
-            as_strategy(self.strategy, self.model, self.state),
-            size=bucket(n, MIN_PADDED_BATCH),
+            state,
+            as_strategy(self.strategy, self.model, state),
+            size=bucket(n, self.MIN_BATCH),
             n=np.int32(n),
-            pending=pad_rows(pending.astype(np.int32), bucket(len(pending), MIN_PADDED_BATCH), -1),
+            pending=pad_rows(pending.astype(np.int32), bucket(len(pending), self.MIN_BATCH), -1),
             available=pad_rows(available, n_rows),
             cost=None if cost is None else pad_rows(cost, n_rows, 1),
         )

@@ -148,6 +148,10 @@ class Classifier:
     n_spare: int | Int[Array, ""] = 0
     dtype: str | None = static(default=None)
 
+    def __post_init__(self) -> None:
+        if isinstance(self.label_model, str):
+            object.__setattr__(self, "label_model", label_models.as_method(self.label_model))
+
     def init(
         self,
         key: PRNGKeyArray,
@@ -165,9 +169,9 @@ class Classifier:
             weights: How much each row counts; 0 marks padding.
             logits: Those of another classifier, trained on `training_set`, to start from.
         """
-        state = _init(self, key, pool, votes, weights, logits)
+        fields = _init(self, key, pool, votes, weights, logits)
         codes = votes.votes if isinstance(votes, WeakLabels) else votes
-        return dataclasses.replace(state, features=pool, votes=codes)
+        return ClassifierState(features=pool, votes=codes, **fields)
 
     def update(
         self, state: ClassifierState, positions: Answers, labels: Answers
@@ -240,7 +244,7 @@ class Classifier:
 @jit
 def _init(
     model: Classifier, key: PRNGKeyArray, pool: Matrix, votes: Any, weights: Any, logits: Any
-) -> ClassifierState:
+) -> dict[str, Any]:
     chex.assert_equal(len(pool.shape), 2, custom_message="the pool needs shape (rows, columns)")
     pool = pool if jnp.issubdtype(pool.dtype, jnp.floating) else pool.astype(float)
     weights = row_weights(weights, len(pool), model.dtype or pool.dtype)
@@ -255,13 +259,10 @@ def _init(
         targets = make_targets(key, weak, weights, model.held_out_share, model.rarity)
     prior = _prior(model, columns, targets, weights, logits is not None)
     zero, none = jnp.zeros((), weights.dtype), jnp.zeros(0, jnp.int32)
-    unfitted = FittedClassifier(column_map, prior.mean, prior.mean.bias, prior.status)
-    hashes = row_hashes(columns.parts[0])
-    state = ClassifierState(
-        unfitted, zero, zero, none, none, prior, targets, None, None, columns, weights, hashes
-    )
     mode = Mode(prior.mean, zero + 1, zero, prior.status)
-    return dataclasses.replace(state, **_fields(model, state, mode, none, none))
+    fitted = _fitted(model, mode, prior, column_map, columns, weights, none, none)
+    fixed = {"prior": prior, "targets": targets, "columns": columns, "weights": weights}
+    return fitted | fixed | {"hashes": row_hashes(columns.parts[0])}
 
 
 def _weak_labels(model: Classifier, votes: Array, weights: PerRow) -> WeakLabels:
@@ -309,19 +310,27 @@ def _update(
     positions = positions.astype(jnp.int32)
     labels = jnp.where(positions >= 0, labels.astype(jnp.int32), -1)
     mode = posterior_mode(state.prior, state.columns[positions], labels, model.scales)
-    return _fields(model, state, mode, positions, labels)
+    pool = state.model.columns, state.columns, state.weights
+    return _fitted(model, mode, state.prior, *pool, positions, labels)
 
 
-def _fields(
-    model: Classifier, state: ClassifierState, mode: Mode, positions: Answers, labels: Answers
+def _fitted(
+    model: Classifier,
+    mode: Mode,
+    prior: priors.WeakPrior,
+    column_map: ColumnMap,
+    columns: Blocks,
+    weights: PerRow,
+    positions: Answers,
+    labels: Answers,
 ) -> dict[str, Any]:
     """The fields of a state that answers change."""
-    logits, before = mode.layer(state.columns), state.prior.status
-    offsets = _offsets(model, mode, logits, state.weights, positions, labels)
+    logits, before = mode.layer(columns), prior.status
+    offsets = _offsets(model, mode, logits, weights, positions, labels)
     flags = mode.status.converged & before.converged, mode.status.diverged | before.diverged
     status = Status(*flags, mode.status.steps)
     return {
-        "model": FittedClassifier(state.model.columns, mode.layer, offsets, status),
+        "model": FittedClassifier(column_map, mode.layer, offsets, status),
         "probabilities": jax.nn.softmax(logits),
         "trust": mode.trust,
         "positions": positions,

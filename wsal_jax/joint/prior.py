@@ -4,6 +4,7 @@ import dataclasses
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from wsal_jax._core import Scalar, Status, pytree
@@ -56,7 +57,8 @@ def flat_prior(columns: Matrix, n_classes: int, weights: PerRow) -> WeakPrior:
     center, variance = moments(columns, weights / weights.sum())
     rounding = (100 * jnp.finfo(center.dtype).eps) ** 2 * (center @ center)
     unit = jnp.full_like(center, jax.lax.rsqrt(jnp.where(variance > rounding, variance, 1)))
-    zeros = jnp.zeros((len(center), n_classes), center.dtype)
+    # Not a constant: jaxlib 0.10.2 can miscompile a large product with one.
+    zeros = 0 * center[:, None] * np.arange(n_classes, dtype=center.dtype)[None]
     exact = dataclasses.replace(Status.start(), converged=jnp.array(True))
     return WeakPrior(Layer(zeros, zeros[0]), center, unit, zeros[:, :0], zeros[0, 0], exact)
 

@@ -58,8 +58,8 @@ def fit_scaling(features: Matrix, weights: PerRow, kind: str) -> ColumnScaling:
         raise ValueError(f"scaling must be one of {SCALINGS}, not {kind!r}.")
     if isinstance(features, SparseRows):
         return _fit_sparse(features, weights > 0, kind)
-    center, spread = _center_and_spread(features, weights)
-    keeps_sizes = _are_components(spread) if kind == "auto" else kind == "none"
+    center, spread, correlation = _describe(features, weights)
+    keeps_sizes = _are_components(spread, correlation) if kind == "auto" else kind == "none"
     relative = spread * _inverse(spread.max())
     largest = jnp.sqrt(jnp.sum(spread > 0) * _inverse(relative @ relative))
     factor = jnp.where(
@@ -92,10 +92,11 @@ def _fit_sparse(features: SparseRows, used: Bool[Array, " rows"], kind: str) -> 
     return ColumnScaling(filled * mean * sizes, factor, jnp.full((), FAR_LIMIT, factor.dtype), True)
 
 
-def _center_and_spread(features: Array, weights: PerRow) -> tuple[PerColumn, PerColumn]:
-    """Each column's mean and standard deviation, from a sample of a large table.
+def _describe(features: Array, weights: PerRow) -> tuple[PerColumn, PerColumn, Float[Array, ""]]:
+    """Each column's mean and standard deviation, and how much neighbouring columns correlate.
 
-    Where a few wild values would flatten the rest of a column, its tails are clipped first.
+    A sample stands for a large table. Where a few wild values would flatten the rest of a column,
+    its tails are clipped first. The correlation is a mean square, less what chance would give.
     """
     sample, used = features, weights > 0
     if len(features) > SAMPLED_ROWS:
@@ -110,9 +111,12 @@ def _center_and_spread(features: Array, weights: PerRow) -> tuple[PerColumn, Per
     calm_mean, calm = _moments(_winsorized(units, used), used)
     is_wild = (calm > 0) & (3 * calm < spread)
     center = origin + span * jnp.where(is_wild, calm_mean, mean)
+    scores = (units - mean[:, None]) * _inverse(spread)[:, None]
+    squares = _moments(scores[1:] * scores[:-1], used)[0] ** 2
+    correlation = squares.sum() / jnp.maximum(jnp.sum(squares > 0), 1) - 1 / used.sum()
     missed = jax.lax.rsqrt(used.sum().astype(span.dtype))  # a code too rare for the sample
     spread = span * jnp.where(is_wild, calm, jnp.where(spread > 0, spread, missed))
-    return center, _beyond_rounding(spread, center)
+    return center, _beyond_rounding(spread, center), correlation
 
 
 def _winsorized(columns: Float[Array, "columns rows"], used: Bool[Array, " rows"]) -> Array:
@@ -137,17 +141,17 @@ def _beyond_rounding(spread: PerColumn, center: PerColumn) -> PerColumn:
     return jnp.where(spread > 4 * jnp.finfo(spread.dtype).eps * jnp.abs(center), spread, 0)
 
 
-def _are_components(spread: PerColumn) -> Bool[Array, ""]:
-    """Whether the spreads fall from left to right, and by no more than a spectrum would.
+def _are_components(spread: PerColumn, correlation: Float[Array, ""]) -> Bool[Array, ""]:
+    """Whether columns are uncorrelated, with spreads that fall as a spectrum's do.
 
     The fall is measured by Spearman's rank correlation with the order of the varying columns.
     """
     varies, order = spread > 0, jnp.argsort(-spread)
     width, places = varies.sum().astype(jnp.float32), jnp.cumsum(varies) - 1
     gaps = jnp.where(varies[order], places[order] - jnp.arange(len(spread)), 0).astype(jnp.float32)
-    correlation = 1 - 6 * (gaps @ gaps) / jnp.maximum(width**3 - width, 1)
+    fall = 1 - 6 * (gaps @ gaps) / jnp.maximum(width**3 - width, 1)
     is_narrow = spread.max() < COMPONENT_RANGE * spread[order[varies.sum() // 2]]
-    return (width >= MIN_COMPONENTS) & is_narrow & (correlation > 0.9)
+    return (width >= MIN_COMPONENTS) & is_narrow & (fall > 0.9) & (correlation < 0.01)
 
 
 def _inverse(sizes: Array) -> Array:

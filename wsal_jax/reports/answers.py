@@ -9,6 +9,7 @@ from scipy.special import betainc
 
 from wsal_jax._host.tables import percent
 from wsal_jax.labeling import Votes
+from wsal_jax.labeling.passes import count_correct
 from wsal_jax.reports.source_report import CERTAINTY, SourceReport
 
 
@@ -65,10 +66,3 @@ class AnswerReport(SourceReport):
     def _notes(self) -> Iterator[str]:
         yield from super()._notes()
         yield "Rows are asked for being hard, so these are no accuracies. An audit measures those."
-
-
-def count_correct(votes: Votes, gold: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    entries = votes.to_entries()
-    known = entries.weights * (gold[entries.rows] >= 0)
-    right = known * (entries.labels == gold[entries.rows])
-    return tuple(np.bincount(entries.sources, it, len(votes.sources)) for it in (right, known))
