@@ -117,18 +117,26 @@ def outliers(
         )
         worst = int((errors**2 / variances).argmax())
         removed.append(left.pop(worst))
-        is_surprising = len(left) * (before / squares(left)).log() > threshold**2
+        excursion = targets[removed[-1]] - targets.quantile(0.5)
+        caution = 1.5 if 1 < excursion / (excursion - errors[worst]) < 4 else 1
+        is_surprising = len(left) * (before / squares(left)).log() > (caution * threshold) ** 2
         if is_surprising and errors[worst].abs() > min_error * targets[left].std(correction=0):
             found = list(removed)
     return found
 
 
-def without_wild_cells(features: Tensor, tail: float = 0.05, widths: float = 10) -> Tensor:
+def without_wild_cells(
+    features: Tensor, tail: float = 0.05, widths: float = 10, gap: float = 4
+) -> Tensor:
     """Move each cell far outside its column's bulk to the nearest value that is not."""
     columns, skipped = [], int(tail * len(features) + 1)
     for column in features.T:
         first, last = column.sort().values[[skipped, -1 - skipped]]
         reach = widths * (last - first) if last > first else math.inf
         ordinary = column[(column >= first - reach) & (column <= last + reach)]
+        for _ in range(16):
+            middle = (first + last) / 2
+            low, high = (middle + gap * (end - middle) for end in ordinary.aminmax())
+            ordinary = column[torch.isin(column, ordinary) | ((column >= low) & (column <= high))]
         columns.append(column.clamp(ordinary.min(), ordinary.max()))
     return torch.stack(columns, dim=1)

@@ -161,8 +161,8 @@ def test_leave_one_out_errors_and_outliers_match_refits_in_torch(parity, rng):
 
 
 def test_fences_name_sentinels_and_spare_long_tails_and_rare_values(parity, rng):
-    pool = np.column_stack([rng.normal(size=300), rng.lognormal(size=300), np.arange(300) == 5])
-    pool[7, 0], pool[9, 1] = 99999, -9999
+    pool = np.column_stack([rng.normal(size=300), rng.lognormal(0, 2.5, 300), np.arange(300) == 5])
+    pool[7, 0], pool[9, 1] = 99999, -99999
     fences = blr.fences(parity.jax(np.pad(pool, ((0, 20), (0, 0)))), np.arange(320) < 300)
     assert np.argwhere(fences.is_wild(parity.jax(pool))).tolist() == [[7, 0], [9, 1]]
     parity.close(fences(parity.jax(pool)), reference.without_wild_cells(parity.torch(pool)))

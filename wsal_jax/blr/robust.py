@@ -13,7 +13,7 @@ class Robust:
     """When a target is left out of a fit as an outlier.
 
     Rows are removed one by one, each time the one with the largest studentised leave-one-out error.
-    The outliers are those up to the last removal that passes all tests below, so that several
+    The outliers are those up to the last removal that passes both tests below, so that several
     cannot hide each other. This is the generalised ESD procedure (Rosner 1983) on a regression.
 
     Attributes:
@@ -23,8 +23,9 @@ class Robust:
             it, so a suspect is judged by a second fit, without it.
         min_error: The error that it needs in deviations of the remaining targets themselves. This
             spares a row that is merely fitted less closely than the rest.
-        max_growth: A target that was predicted to be high may lie this many times as far above the
-            median, and likewise below. This spares a steep rise, such as an optimiser seeks.
+        max_growth: A target on the side of the median where it was predicted, and up to this many
+            times as far out, may be a steep rise, such as an optimiser seeks.
+        caution: For such a target the threshold is this many times as high.
         max_share: At most this share of the rows are outliers, rounded up.
         min_rows: Fewer rows than this have no outliers.
         exact_steps: For this many removals the errors of all other rows are brought up to date.
@@ -34,7 +35,8 @@ class Robust:
     threshold: Scalar = 5.0
     suspicion: Scalar = 3.5
     min_error: Scalar = 1.5
-    max_growth: Scalar = 6.0
+    max_growth: Scalar = 4.0
+    caution: Scalar = 1.5
     max_share: Scalar = 0.1
     min_rows: Scalar = 6.0
     exact_steps: int = static(default=16)
@@ -50,11 +52,13 @@ def find_outliers(robust: Robust, fit: Smoother, targets: PerRow) -> Bool[Array,
     # Measured from the row that fits best, since an outlier can move the mean out of precision.
     shifted = jnp.where(removed <= n_rows, targets[order] - targets[order[n_rows - 1]], 0)
     variance = _sum_after(shifted**2) / n_left - (_sum_after(shifted) / n_left) ** 2
-    is_surprising = drops > _sum_after(drops) * jnp.expm1(robust.threshold**2 / n_left)
-    is_large = (errors**2 > robust.min_error**2 * variance) & (variance > 0)
     excursions = targets[order] - jnp.nanmedian(jnp.where(is_used, targets, jnp.nan))
     growth = excursions / (excursions - errors)
-    is_large &= ~((growth > 1) & (growth < robust.max_growth))
+    caution = jnp.where((growth > 1) & (growth < robust.max_growth), robust.caution, 1)
+    is_surprising = drops > _sum_after(drops) * jnp.expm1(
+        (caution * robust.threshold) ** 2 / n_left
+    )
+    is_large = (errors**2 > robust.min_error**2 * variance) & (variance > 0)
     is_allowed = (removed - 1 < robust.max_share * n_rows) & (n_rows >= robust.min_rows)
     n_outliers = jnp.max(removed * (is_surprising & is_large & is_allowed))
     return jnp.zeros_like(is_used).at[order].max(removed <= n_outliers)

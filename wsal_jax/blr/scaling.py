@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from wsal_jax._core import Scalar, jit, pytree, row_weights
+from wsal_jax._core import Scalar, iterate, jit, pytree, row_weights
 from wsal_jax.blr.subsampling import sample_rows
 from wsal_jax.blr.summary import Features, Weights, centered
 
@@ -119,13 +119,15 @@ def fences(
     weights: Weights | None = None,
     tail: Scalar = 0.05,
     widths: Scalar = 10.0,
+    gap: Scalar = 4.0,
     max_rows: int = 2048,
 ) -> Fences:
     """Tukey's fences, set so far out that they catch sentinels and spare a long tail.
 
     A column's bulk lies between its quantiles `tail` and `1 - tail`, among at most `max_rows` rows
     that have weight. A cell is wild if it is more than `widths` times the bulk's width outside the
-    bulk. A column whose bulk is one value has no wild cells, and nor do fewer than `1 / tail` rows.
+    bulk, and `gap` times as far from the bulk's middle as any cell on its side that is not wild.
+    A column whose bulk is one value has no wild cells, and nor do fewer than `1 / tail` rows.
     """
     features = features.astype(jnp.result_type(features, 1.0))
     is_used = row_weights(weights, len(features), features.dtype) > 0
@@ -136,8 +138,17 @@ def fences(
     skipped = jnp.where(tail * n_drawn >= 1, tail * n_drawn + 1, 0).astype(n_drawn.dtype)
     first, last = ordered[skipped], ordered[n_drawn - 1 - skipped]
     has_fence = (last > first) & (skipped > 0)
-    low = jnp.where(has_fence, first - widths * (last - first), -jnp.inf)
-    high = jnp.where(has_fence, last + widths * (last - first), jnp.inf)
-    is_ordinary = is_used[:, None] & (features >= low[None]) & (features <= high[None])
-    smallest = jnp.min(features, axis=0, where=is_ordinary, initial=jnp.inf)
-    return Fences(low, high, smallest, jnp.max(features, 0, where=is_ordinary, initial=-jnp.inf))
+    first, last = jnp.where(has_fence, first, 0), jnp.where(has_fence, last, 0)
+    middle, reach = (first + last) / 2, jnp.where(has_fence, widths * (last - first), jnp.inf)
+
+    def widen(old: Fences) -> tuple[Fences, Array]:
+        is_ordinary = is_used[:, None] & ~old.is_wild(features)
+        smallest = jnp.min(features, axis=0, where=is_ordinary, initial=jnp.inf)
+        largest = jnp.max(features, axis=0, where=is_ordinary, initial=-jnp.inf)
+        low = jnp.minimum(old.low, middle + gap * (smallest - middle))
+        high = jnp.maximum(old.high, middle + gap * (largest - middle))
+        n_moved = jnp.sum((low < old.low) | (high > old.high), dtype=features.dtype)
+        return Fences(low, high, smallest, largest), n_moved
+
+    start = Fences(first - reach, last + reach, first, last)
+    return iterate(widen, start, max_steps=16, tol=0, differentiable=True)[0]
