@@ -71,13 +71,14 @@ def kernel(first: Tensor, second: Tensor, length_scale: Tensor, kind: str) -> Te
     return (1 + 5**0.5 * distance + 5 * distance**2 / 3) * (-(5**0.5) * distance).exp()
 
 
-def kernel_log_evidence(gram: Tensor, targets: Tensor) -> Tensor:
-    """Of `gram` in units of the noise, with level and noise integrated out; up to a constant."""
+def kernel_log_evidence(gram: Tensor, targets: Tensor, noise: float | None = None) -> Tensor:
+    """Of `gram` in units of the noise, up to a constant. What is not given is integrated out."""
     ones = torch.ones_like(targets)
     lower = torch.linalg.cholesky(gram + torch.diag(ones))
     precision = torch.cholesky_inverse(lower)
     errors = targets - ones @ precision @ targets / precision.sum()
-    fit = (len(targets) - 1) * (errors @ precision @ errors).log()
+    squares = errors @ precision @ errors
+    fit = (len(targets) - 1) * squares.log() if noise is None else squares / noise**2
     return -lower.diagonal().log().sum() - (precision.sum().log() + fit) / 2
 
 
@@ -118,7 +119,7 @@ def outliers(
         worst = int((errors**2 / variances).argmax())
         removed.append(left.pop(worst))
         excursion = targets[removed[-1]] - targets.quantile(0.5)
-        caution = 1.5 if 1 < excursion / (excursion - errors[worst]) < 4 else 1
+        caution = 2 if 1 < excursion / (excursion - errors[worst]) < 4 else 1
         is_surprising = len(left) * (before / squares(left)).log() > (caution * threshold) ** 2
         if is_surprising and errors[worst].abs() > min_error * targets[left].std(correction=0):
             found = list(removed)

@@ -26,16 +26,17 @@ def test_polynomial_features_match_torch_and_scikit_learn(parity, rows):
     np.testing.assert_array_equal(blr.polynomial_powers(2, 3), peer.powers_)
 
 
-@pytest.mark.parametrize("kind", ["matern", "rbf"])
-def test_correlations_and_the_slope_of_the_evidence_match_torch(parity, rows, kind):
+@pytest.mark.parametrize(("kind", "noise"), [("matern", None), ("rbf", 0.5)])
+def test_correlations_and_the_slope_of_the_evidence_match_torch(parity, rows, kind, noise):
     features, targets = map(parity.jax, rows)
     one, zeros = parity.jax(1.0), parity.jax(np.zeros(2))
     curve = covariance.Covariance(zeros, parity.jax(SCALES), one, None, kind)
     gram = jax.jit(covariance.Covariance.correlation)(curve, features, features)
     twin = reference.kernel(*map(parity.torch, (rows[0], rows[0], SCALES)), kind).requires_grad_()
     parity.close(gram, twin)
-    slope = jax.jit(tuning.evidence_gradient)(gram, targets[:, None], parity.jax(np.ones(30)))
-    evidence = reference.kernel_log_evidence(twin, parity.torch(rows[1]))
+    weights, variance = parity.jax(np.ones(30)), noise and parity.jax([noise**2])
+    slope = jax.jit(tuning.evidence_gradient)(gram, targets[:, None], weights, variance)
+    evidence = reference.kernel_log_evidence(twin, parity.torch(rows[1]), noise)
     parity.close(slope, torch.autograd.grad(evidence, twin)[0])
 
 

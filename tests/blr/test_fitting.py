@@ -68,14 +68,15 @@ def test_each_output_gets_its_own_fit_to_the_targets_that_it_has(rows, new, rng)
     assert not model.feature_map.covariance.status.diverged.any()
 
 
-def test_equal_targets_leave_the_intervals_as_wide_as_the_priors(rows, new):
-    scaling = blr.standardizer(blr.moments(new))
-    none, ten = (
-        np.subtract(*blr.interval(model.predict(new))[::-1])
-        for n in (0, 10)
-        for model in [fit(rows[0], 0 * ONES, 1.0 * (np.arange(ROWS) < n), scaling=scaling)]
-    )
-    assert (ten > 0.5 * none).all()
+@pytest.mark.parametrize("noise", [None, 0.01])
+def test_equal_targets_leave_the_intervals_as_wide_as_the_priors(rows, new, noise):
+    options = {"scaling": blr.standardizer(blr.moments(new)), "prior": blr.Prior(noise=noise)}
+    none, ten = (fit(rows[0], 0 * ONES, 1.0 * (np.arange(ROWS) < n), **options) for n in (0, 10))
+    np.testing.assert_allclose(ten.posterior.prior_variance, none.posterior.prior_variance, 0.01)
+    assert none.posterior.prior_variance > 1
+    if noise is None:  # with a known noise, the ten rows do pin the function down near them
+        before, after = (np.ptp(blr.interval(model.predict(new)), axis=0) for model in (none, ten))
+        assert (after > 0.5 * before).all()
 
 
 def test_a_stated_noise_for_each_target_gives_scikit_learns_process(rows, new, rng):
@@ -88,6 +89,25 @@ def test_a_stated_noise_for_each_target_gives_scikit_learns_process(rows, new, r
     np.testing.assert_allclose(blr.covariance_between(model, new, new), covariance, atol=1e-5)
     evidence = peer.log_marginal_likelihood_value_
     np.testing.assert_allclose(model.posterior.log_evidence, evidence, atol=1e-4)
+
+
+def test_stated_noise_and_missing_targets_match_torch(parity, rng):
+    features, targets, noise = rng.normal(size=(12, 2)), *rng.uniform(0.2, 1, (2, 12, 2))
+    targets[3, 1] = noise[5, 0] = np.nan
+    model = blr.fit_model(
+        *map(parity.jax, (features, targets)), prior=EXACT, noise=parity.jax(noise)
+    )
+    means = jax.jit(blr.Model.predict)(model, parity.jax(features)).mean
+    covariances, gram = (
+        blr.covariance_between(model, *[parity.jax(features)] * 2),
+        2 * features @ features.T,
+    )
+    for output, kept in enumerate(~np.isnan(targets.T)):
+        known = targets[kept, output], np.nan_to_num(noise[kept, output], nan=0.1)
+        arrays = gram[kept][:, kept], gram[kept], gram, *known
+        mean, covariance = reference.process(*(torch.tensor(array) for array in arrays))
+        parity.close(means[:, output], mean)
+        parity.close(covariances[output], covariance)
 
 
 def test_the_noise_of_the_other_targets_is_inferred(rng):
@@ -133,6 +153,14 @@ def test_a_repeat_confirms_an_extreme_target(rows):
     features[4], targets[3:5] = features[3], (12.0, 12.05)
     scaling = blr.standardizer(blr.moments(features))
     assert not fit(features, targets, scaling=scaling, robust=blr.Robust()).outliers.any()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_steep_rise_is_no_outlier(seed):
+    features = np.random.default_rng(seed).uniform(-2, 2, (ROWS, 4))
+    targets, scaling = np.exp(1.5 * features[:, 0]), blr.standardizer(blr.moments(features))
+    weights = 1.0 * (np.arange(ROWS) < 16)
+    assert not fit(features, targets, weights, scaling=scaling, robust=blr.Robust()).outliers.any()
 
 
 def test_many_outliers_among_many_rows_do_not_hide_each_other(rng):

@@ -53,8 +53,6 @@ class FeatureMap(Protocol):
         A kernel makes `size` Fourier features, at `stretch` times its length scales.
         """
 
-    def for_picks(self) -> tuple["FeatureMap", float]: ...
-
 
 @runtime_checkable
 class Basis(Protocol):
@@ -98,9 +96,6 @@ class Exact:
 
     def prior_features(self, key: PRNGKeyArray, size: int, stretch: Scalar = 1.0) -> FeatureMap:
         return cast(FeatureMap, self)
-
-    def for_picks(self) -> tuple[FeatureMap, float]:
-        return cast(FeatureMap, self), 0.0
 
 
 @pytree

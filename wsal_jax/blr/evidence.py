@@ -110,6 +110,7 @@ def averaged_over_scales(problem: Problem, scale: Vector, noise: Scalar | None) 
     """Average over `g`, where `scale * coef` has independent entries of variance `g * noise^2`.
 
     The prior on sqrt(g) is half-Cauchy. Unknown noise is integrated out under Jeffreys' prior.
+    Targets that are all alike say nothing of `g`: the function then has about their assumed spread.
     """
     left, singular, right = data_svd(problem.design / scale[None])
     signal, to_coef = left.T @ problem.target, right / scale[None]
@@ -125,13 +126,13 @@ def averaged_over_scales(problem: Problem, scale: Vector, noise: Scalar | None) 
 
     def log_joint(log_ratio: Array) -> Array:
         occam = jnp.log(shrinkage(log_ratio)).sum(axis=1) / 2
+        half_cauchy = -jnp.log(2 * jnp.pi) - jnp.log(jnp.cosh(log_ratio / 2))
         if noise is None:
             fit = gammaln(dof / 2) - dof / 2 * jnp.log(jnp.pi * squares(log_ratio))
-            likelihood = jnp.where(problem.spread > 0, 0, occam + fit)
-        else:
-            misfit = jnp.where(problem.spread > 0, 0, squares(log_ratio)) / noise**2
-            likelihood = occam - (misfit + problem.count * jnp.log(2 * jnp.pi * noise**2)) / 2
-        return likelihood - jnp.log(2 * jnp.pi) - jnp.log(jnp.cosh(log_ratio / 2))
+            return half_cauchy + jnp.where(problem.spread > 0, 0, occam + fit)
+        misfit = squares(log_ratio) / noise**2 + problem.count * jnp.log(2 * jnp.pi * noise**2)
+        assumed = (log_ratio - jnp.log1p(problem.spread / noise**2)) ** 2 + jnp.log(2 * jnp.pi)
+        return jnp.where(problem.spread > 0, -assumed / 2, half_cauchy + occam - misfit / 2)
 
     grid = _quadrature_grid(log_joint, singular)
     log_weights = log_joint(grid)

@@ -138,9 +138,6 @@ class Nystrom(_KernelFeatures):
     def prior_features(self, key: PRNGKeyArray, size: int, stretch: Scalar = 1.0) -> FeatureMap:
         return _fourier(key, self.covariance.stretched(stretch), size)
 
-    def for_picks(self) -> tuple[FeatureMap, float]:
-        return self.prior_features(jax.random.key(0), 256, 0.4), 100.0
-
     def _curve(self, features: Features) -> Float[Array, "rows landmarks"]:
         return self.covariance.correlation(features, self.landmarks) @ self.whitener
 

@@ -156,16 +156,14 @@ def predict(
     )
 
 
-def penalty(
-    posterior: Posterior, width: int, least_ratio: float, dtype: DTypeLike
-) -> Float[Array, "width width"]:
+def penalty(posterior: Posterior, width: int, dtype: DTypeLike) -> Float[Array, "width width"]:
     """A root of the prior's precision, in units of the noise's, at the typical inferred scales."""
     prior, summary = posterior.prior, posterior.summary
     ratio = jnp.exp(jnp.log(posterior.ratio).mean())
     if prior.cov is not None:
         return (precision_root(prior.cov, width, ratio.dtype) / jnp.sqrt(ratio)).astype(dtype)
     # Capped, so that the prior still outweighs the rounding errors of the features.
-    ratio = jnp.clip(ratio, least_ratio, 1e-6 / float(jnp.finfo(dtype).eps) ** 2)
+    ratio = jnp.minimum(ratio, 1e-6 / float(jnp.finfo(dtype).eps) ** 2)
     diagonal = jnp.broadcast_to(_scale(summary, prior) / jnp.sqrt(ratio), (width,))
     return jnp.diag(diagonal.astype(dtype))
 

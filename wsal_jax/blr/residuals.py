@@ -49,6 +49,6 @@ def smoother(model: Model, features: Features, targets: PerRow, weights: Weights
         targets -= expanded @ jnp.broadcast_to(prior.mean, (width,))
     rows, roots = jnp.column_stack([expanded, targets]), safe_sqrt(weights)[:, None]
     rows = centered(rows, weights)[1] if prior.intercept else jnp.where(roots > 0, rows, 0) * roots
-    factor = stacked_factor(rows[:, :-1], penalty(posterior, width, 0.0, rows.dtype))
+    factor = stacked_factor(rows[:, :-1], penalty(posterior, width, rows.dtype))
     constant = prior.intercept * roots / jnp.sqrt(weights.sum() + ~is_used.any())
     return Smoother(jnp.hstack([rows[:, :-1] @ inverse(factor), constant]), rows[:, -1], weights)

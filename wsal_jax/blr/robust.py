@@ -36,7 +36,7 @@ class Robust:
     suspicion: Scalar = 3.5
     min_error: Scalar = 1.5
     max_growth: Scalar = 4.0
-    caution: Scalar = 1.5
+    caution: Scalar = 2.0
     max_share: Scalar = 0.1
     min_rows: Scalar = 6.0
     exact_steps: int = static(default=16)

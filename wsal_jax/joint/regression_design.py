@@ -187,12 +187,10 @@ def _penalty(model: blr.Model, rows: Features, ratio: Scalar) -> Float[Array, "w
     posterior = model.output(0).posterior if model.separate else model.posterior
     fitted, dtype = _geometric_mean(model.posterior.ratio), rows.dtype
     if posterior.prior.cov is not None:
-        return _made_proper(
-            penalty(replace(posterior, ratio=fitted), rows.shape[1], 0, dtype), rows
-        )
+        return _made_proper(penalty(replace(posterior, ratio=fitted), rows.shape[1], dtype), rows)
     is_kernel = isinstance(model.feature_map, Nystrom | Fourier)
     assumed = jnp.maximum(fitted * is_kernel, ratio)
-    return penalty(replace(posterior, ratio=assumed), rows.shape[1], 0, dtype)
+    return penalty(replace(posterior, ratio=assumed), rows.shape[1], dtype)
 
 
 def _made_proper(root: Float[Array, "width width"], rows: Features) -> Float[Array, "width width"]:
