@@ -68,4 +68,5 @@ def _scores(rows: list[dict], truth: np.ndarray, scored: np.ndarray) -> np.ndarr
     predicted = [rows[i]["prediction"] for i in scored]
     stated = np.array([[rows[i][f"wsal_prob_{name}"] for name in CLASSES] for i in scored], float)
     brier = np.mean(np.sum((stated - (truth[scored, None] == CLASSES[None])) ** 2, axis=1))
-    return 100 * np.array([f1_score(truth[scored], predicted, average="macro"), brier])
+    f1 = f1_score(truth[scored], predicted, labels=CLASSES, average="macro")
+    return 100 * np.array([f1, brier])

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -19,11 +20,27 @@ def test_the_output_is_the_input_with_the_label_models_answer(label, capsys):
     assert out[HEADER].to_numpy().tolist() == ROWS
     expected = model.predict_proba(votes, gold)
     np.testing.assert_allclose(out[RESULTS[1:]].astype(float), expected, atol=1e-6)
-    assert out["prediction"].tolist() == NAMES[expected.argmax(axis=1)].tolist()
+    assert out["prediction"].tolist() == model.predict(votes, gold).tolist()
     assert "lf_b" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("options", ["--text text", "--features x", "--features [gx]*"])
+def test_a_row_with_no_evidence_is_left_empty_and_counted(label, capsys):
+    out = label("")
+    assert (out["prediction"][(CODES < 0).all(axis=1)] == "").all()
+    n_empty = (out["prediction"] == "").sum()
+    assert re.search(rf"\n{n_empty} rows have no prediction.*--text", capsys.readouterr().out)
+
+
+def test_next_is_what_the_label_model_asks(label):
+    out = label("--gold gold --next 5")
+    votes, gold = NAMES[CODES], out["gold"]
+    asked = wsal.LabelModel().fit(votes, gold).ask(votes, 5, gold)
+    assert out["wsal_next"][asked].tolist() == list("12345")
+
+
+@pytest.mark.parametrize(
+    "options", ["--text text", "--features x", "--features [gx]*", "--text text --features x"]
+)
 def test_a_classifier_labels_rows_with_no_vote(label, options):
     silent = (CODES < 0).all(axis=1)
     assert set(TRUTH[silent]) == {0, 1}
@@ -83,7 +100,8 @@ def test_old_results_are_replaced_whatever_their_classes(label):
 def test_other_codings_give_the_same_labels(label, spelling, options, predicted):
     clean = label()
     out = label(f"--gold gold {options}", recoded(*spelling))
-    assert out["prediction"].tolist() == [predicted[p == "spam"] for p in clean["prediction"]]
+    spelled = dict(zip(NAMES, [*predicted, ""], strict=True))
+    assert out["prediction"].tolist() == [spelled[p] for p in clean["prediction"]]
     assert out.iloc[:, -1].tolist() == clean.iloc[:, -1].tolist()
     assert label(f"--gold gold {options}", source="out.csv").equals(out)
 

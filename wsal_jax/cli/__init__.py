@@ -3,9 +3,12 @@
 import io
 import re
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 
+import wsal_jax
 from wsal_jax.cli.options import parse
 
 
@@ -15,6 +18,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):  # a console may lack a class name's letters
             stream.reconfigure(errors="backslashreplace")
     options = parse(sys.argv[1:] if argv is None else argv)
+    options.owns_process = argv is None
     try:
         import_module(f"{__name__}.{options.command}").run(options)
     except (ValueError, OSError, ModuleNotFoundError) as error:
@@ -23,6 +27,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def start_jax(options: Namespace) -> None:
+    """Keep compiled programs for the next run, unless a caller's own process would change."""
+    if options.owns_process:
+        with suppress(OSError):  # without a cache folder, a run is only slower
+            wsal_jax.cache_compilations()
 
 
 def with_flags(message: str) -> str:

@@ -1,26 +1,26 @@
 """`wsal label`: from a table of votes or texts to a table of labels."""
 
 from argparse import Namespace
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from wsal_jax.cli import long, results, with_flags
+from wsal_jax.cli import long, results, rounds, start_jax, with_flags
 from wsal_jax.cli.columns import find_column, find_columns, named
 from wsal_jax.cli.content import read_frame
 from wsal_jax.cli.formats import read_table
 from wsal_jax.cli.formats.common import Reading
-from wsal_jax.cli.labels import encode, parse_label, read_factor
+from wsal_jax.cli.labels import encode, lone_classes, parse_label, read_factor
+from wsal_jax.cli.models import Evidence, Labelled, label_rows
 from wsal_jax.cli.protect import Destination
-from wsal_jax.cli.results import GOLD, NEXT
+from wsal_jax.cli.results import GOLD
 from wsal_jax.cli.rows import data_rows
+from wsal_jax.cli.saving import check_model_path, saving
 from wsal_jax.cli.table import Output, Table, texts
 from wsal_jax.cli.votes import VoteColumns
-from wsal_jax.labeling.factors import Factor
-
-if TYPE_CHECKING:
-    from wsal_jax.cli.models import Labelled
+from wsal_jax.labeling import join_votes
 
 
 @dataclass(frozen=True)
@@ -49,38 +49,47 @@ def run(options: Namespace) -> None:
     if options.long:
         table, lines, is_fresh = _items(table, options, destination)
     layout = _layout(table, options)
-    destination.check(table, [options.gold or GOLD, GOLD])
+    gold = GOLD if layout.gold is None else table.name(layout.gold)
+    destination.check(table, [gold, GOLD])
     if lines is None:
         table = _data_rows(table, layout)
+    evidence, remarks = _evidence(table, layout, lines, options)
 
-    classes = None if options.classes is None else list(map(parse_label, options.classes))
-    sources = lines or VoteColumns.read(table, layout.votes, classes)
-    answers = [] if layout.gold is None else [read_factor(table, layout.gold, bool(classes))]
-    coding, codes = encode(sources.factors, answers, classes, parse_label(options.abstain))
-    votes = sources.build(coding, codes[: len(sources.factors)])
-    gold = codes[-1] if answers else np.full(len(table), -1)
-    kinds = dict.fromkeys(layout.text, "text") | dict.fromkeys(layout.features)
-    frame = read_frame(table, kinds) if kinds else None
+    start_jax(options)
+    check_model_path(options, np.count_nonzero(evidence.gold >= 0))
+    found = label_rows(evidence, options)
 
-    from wsal_jax.cli.models import label_rows  # JAX loads only once the input is known to be good
-
-    result = label_rows(votes, gold, frame, list(map(table.name, layout.text)), options)
-    added = {}
-    if len(result.next):
-        if layout.gold is None and named(table, GOLD) is None:
-            added[GOLD] = texts([None] * len(table))
-        added[NEXT] = results.turns(len(table), result.next)
-    added |= results.class_results(coding.classes, result.codes, result.probabilities)
-    destination.write([Output(table, layout.results, added)], is_fresh)
-    print(with_flags(result.report), end="\n\n")
-    if classes is None:
-        _print_lone_classes([*sources.factors, *answers], codes, coding.classes)
-    _print_outcome(table, layout, coding.classes, result, options)
+    marked = rounds.to_answer(found.asked, evidence.audit, evidence.gold >= 0)
+    added = {GOLD: texts([None] * len(table))} if len(marked) and named(table, gold) is None else {}
+    added |= rounds.marks(len(table), marked, evidence.audit)
+    added |= results.class_results(evidence.classes, found.codes, found.probabilities)
+    with saving(found.model, options):
+        destination.write([Output(table, layout.results, added)], is_fresh)
+    for report in found.reports:
+        print(with_flags(str(report)), end="\n\n")
+    print(*remarks, *_outcome(table, layout, evidence, found, options), sep="\n")
+    if len(marked):
+        print(rounds.instructions(len(marked), len(found.asked), gold, options.out, "--gold"))
 
 
 def _check_options(options: Namespace) -> None:
-    if bool(options.votes) == bool(options.long):
-        raise ValueError("name the votes with either --votes or --long.")
+    has_votes = options.votes or options.long or options.rules
+    has_content = options.text or options.features
+    faults = {
+        "name the columns to learn from: --votes, --long, --text or --features.": not (
+            has_votes or has_content
+        ),
+        "--votes and --long are two ways to give votes. Pass one.": options.votes and options.long,
+        "--embed, --describe and --suggest need --text.": not options.text
+        and (options.embed or options.describe or options.suggest),
+        "--prior needs votes. Without them the true labels give the shares.": options.prior
+        and not (has_votes or options.describe or options.embed),
+        "a model of votes alone cannot hold --rules. Add --text to save one.": options.save
+        and options.rules
+        and not has_content,
+    }
+    for fault in (fault for fault, holds in faults.items() if holds):
+        raise ValueError(fault)
 
 
 def _shares(words: list[str] | None) -> list[float] | None:
@@ -110,7 +119,9 @@ def _items(table: Table, options: Namespace, out: Destination) -> tuple[Table, l
 def _layout(table: Table, options: Namespace) -> Layout:
     """No column plays two parts, so that a wide glob cannot leak the true labels."""
     ours = results.result_columns(table)
-    will_add_gold = options.gold == GOLD and options.next and named(table, GOLD) is None
+    will_add_gold = (
+        options.gold == GOLD and (options.next or options.audit) and named(table, GOLD) is None
+    )
     gold = find_column(table, options.gold, ours) if options.gold and not will_add_gold else None
     taken = [*ours, gold, named(table, results.VOTES)]
     text = find_columns(table, options.text, taken)
@@ -129,32 +140,51 @@ def _data_rows(table: Table, layout: Layout) -> Table:
     return data_rows(table, layout.labels + layout.features, keep_empty=not has_others)
 
 
-def _print_lone_classes(factors: list[Factor], codes: list[np.ndarray], classes: Any) -> None:
-    """A class that rests on one cell may be a slip or a remark."""
-    if not codes:
-        return
-    counts = np.sum([np.bincount(own[own >= 0], minlength=len(classes)) for own in codes], axis=0)
-    for code in np.flatnonzero(counts == 1)[:5]:
-        for factor, own in zip(factors, codes, strict=True):
-            for row in np.flatnonzero(own == code):
-                if (place := factor.place(row)).startswith("row"):
-                    label = classes.tolist()[code]
-                    print(f"Check {place}: no other cell holds {label!r}, which became a class.")
+def _evidence(
+    table: Table, layout: Layout, lines: long.Lines | None, options: Namespace
+) -> tuple[Evidence, list[str]]:
+    """What the table says, and remarks on how it was read."""
+    kinds = dict.fromkeys(layout.text, "text") | dict.fromkeys(layout.features)
+    frame, text = read_frame(table, kinds) if kinds else None, list(map(table.name, layout.text))
+    described = {parse_label(label): words for label, words in options.describe or ()}
+    stated = list(map(parse_label, options.classes or ())) or list(described) or None
+    parts: list[Any] = [lines] if lines else []
+    parts += [VoteColumns.read(table, layout.votes, stated)] if layout.votes else []
+    parts += [VoteColumns.of_rules(table, options.rules, layout.text)] if options.rules else []
+    factors = [factor for part in parts for factor in part.factors]
+    answers = [] if layout.gold is None else [read_factor(table, layout.gold, bool(stated))]
+    coding, codes = encode(factors, answers, stated, parse_label(options.abstain))
+    remaining = iter(codes)
+    built = [part.build(coding, [next(remaining) for _ in part.factors]) for part in parts]
+    votes = (
+        join_votes(*built, classes=coding.classes) if len(built) > 1 else next(iter(built), None)
+    )
+    if options.embed and stated and not (parts or described):
+        described = {label: label for label in stated if isinstance(label, str)}
+    gold = next(remaining, np.full(len(table), -1))
+    audit = rounds.read_audit(table, options.audit)
+    evidence = Evidence(coding.classes, gold, votes, frame, text, described or None, audit)
+    return evidence, [] if stated else lone_classes([*factors, *answers], codes, coding.classes)
 
 
-def _print_outcome(
-    table: Table, layout: Layout, classes: np.ndarray, result: "Labelled", options: Namespace
-) -> None:
-    counts = np.bincount(result.codes[result.codes >= 0], minlength=len(classes))
-    tally = [f"{classes[c]} ({counts[c]:,})" for c in np.argsort(-counts, kind="stable")[:8]]
-    more = ", ..." * (len(counts) > 8)
-    print(f"Wrote {len(table):,} rows to {options.out}: {', '.join(tally)}{more}.")
-    gold = GOLD if layout.gold is None else table.name(layout.gold)
-    if len(result.next):
-        print(
-            f"Fill in {gold!r} on the {len(result.next):,} rows that {NEXT!r} numbers, "
-            f"then run again on {options.out} with --gold {gold!r}."
+def _outcome(
+    table: Table, layout: Layout, evidence: Evidence, found: Labelled, options: Namespace
+) -> Iterator[str]:
+    n_empty, *counts = np.bincount(found.codes + 1, minlength=len(evidence.classes) + 1).tolist()
+    ranked = sorted(zip(evidence.classes.tolist(), counts, strict=True), key=lambda own: -own[1])
+    tally = ", ".join(
+        [f"{label} ({count:,})" for label, count in ranked[:8]] + ["..."] * (len(ranked) > 8)
+    )
+    yield f"Wrote {len(table):,} rows to {options.out}{': ' * bool(tally)}{tally}."
+    if n_empty and evidence.frame is None:
+        yield (
+            f"{n_empty:,} rows have no prediction, since they have no vote or a tie. To label "
+            "them, add --text or --features, more sources, or their true labels."
         )
+    elif n_empty:
+        yield f"{n_empty:,} rows have no prediction, until two classes have a true label."
+    if options.save:
+        yield f"Saved the model. To use it: wsal predict {options.save} TABLE -o OUT"
     unused = named(table, GOLD) if layout.gold is None else None
     if unused is not None and table.is_filled(unused).any():
-        print(f"The column {GOLD!r} was not used. To learn from it, pass --gold {GOLD}.")
+        yield f"The column {GOLD!r} was not used. To learn from it, pass --gold {GOLD}."

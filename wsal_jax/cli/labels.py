@@ -16,6 +16,7 @@ from wsal_jax.cli.content import MISSING
 from wsal_jax.cli.table import Table, unguarded
 from wsal_jax.labeling.coding import Coding, distinct_labels, find_coding, stated_coding
 from wsal_jax.labeling.factors import MAX_CLASSES, Factor, plain
+from wsal_jax.labeling.slips import find_slips
 
 _NUMBER = re.compile(r"[+-]?(0|[1-9]\d*)([.,]\d+)?")
 _MAYBE_MISSING = MISSING | {"-", "?", "abstain"}
@@ -66,6 +67,24 @@ def encode(
     for answers in gold:
         _refuse_unknown_answers(answers, coding)
     return coding, [coding.encode(factor) for factor in factors]
+
+
+def lone_classes(
+    factors: Sequence[Factor], codes: Sequence[np.ndarray], classes: np.ndarray
+) -> list[str]:
+    """A remark on each of the first few classes that rest on one cell, which may be a slip."""
+    counts = sum(np.bincount(own[own >= 0], minlength=len(classes)) for own in codes)
+    places = [
+        (factor.place(row), classes.tolist()[code])
+        for code in np.flatnonzero(np.equal(counts, 1))[:5]
+        for factor, own in zip(factors, codes, strict=True)
+        for row in np.flatnonzero(own == code)
+    ]
+    return [
+        f"Check {place}: no other cell holds {label!r}, which was taken for a class."
+        for place, label in places
+        if place.startswith("row")
+    ]
 
 
 def _count(factors: Sequence[Factor]) -> Counter[Any]:
@@ -122,10 +141,12 @@ def _refuse_doubtful_words(factors: Sequence[Factor], abstain: Any, are_votes: b
     """Stop at a word that would become a class, but may be a slip or mean no label."""
     counts = _words(factors)
     home = {word: factor for factor in reversed(factors) for word in factor.values.values()}
+    typed = () if are_votes else find_slips(counts, counts)
+    slips = {word: twin for word, twin in typed if counts[twin] > counts[word]}
     for word in (word for word in counts if word != abstain):
         if folded(word) in (_MAYBE_MISSING if are_votes else _MAYBE_NO_ANSWER):
             doubt = f"If it means no {'vote' if are_votes else 'answer'}, pass --abstain {word!r}."
-        elif near := _meant(word, counts):
+        elif near := _meant(word, counts) or slips.get(word):
             doubt = f"Did you mean {near!r}?"
         else:
             continue

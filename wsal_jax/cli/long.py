@@ -35,10 +35,9 @@ class Lines:
     def build(self, coding: Coding, codes: Sequence[np.ndarray]) -> Votes:
         labels = np.array([*coding.classes.tolist(), None], object)[codes[0]]
         settings = {"classes": coding.classes, "abstain": coding.abstain}
-        votes = Votes.from_long(
+        return Votes.from_long(
             self.items, self.sources, labels, row_ids=range(self.n_items), **settings
         )
-        return replace(votes, row_ids=None)
 
 
 def by_item(

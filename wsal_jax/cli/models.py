@@ -1,57 +1,120 @@
-"""The models behind `wsal label`."""
+"""What `wsal label` asks of the library's classes."""
 
 from argparse import Namespace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from wsal_jax.estimators.label_model import LabelModel
-from wsal_jax.estimators.learner import ActiveLearner
-from wsal_jax.features import Featurizer
+import wsal_jax as wsal
+from wsal_jax.cli.rounds import audit_rows
 from wsal_jax.labeling import Votes, encode_labels
-from wsal_jax.labeling.patterns import row_hashes
-from wsal_jax.labeling.vote_rows import VoteRows
+
+if TYPE_CHECKING:
+    from wsal_jax.estimators.audit import AuditSample
+
+_TOP_FEATURES = 8
+
+
+class Evidence(NamedTuple):
+    """What a table says about its rows. `gold` holds codes of `classes`, and -1 where unknown."""
+
+    classes: np.ndarray
+    gold: np.ndarray
+    votes: Votes | None
+    frame: Any
+    text: list[str]
+    descriptions: dict[Any, str] | None
+    audit: "AuditSample | None"
+
+    @property
+    def taught(self) -> np.ndarray:
+        """The true labels that a model may learn from, which an audit's are not."""
+        codes = self.gold.copy()
+        codes[audit_rows(self.audit)] = -1
+        return codes
+
+    @property
+    def has_audit_answers(self) -> bool:
+        return bool((self.gold[audit_rows(self.audit)] >= 0).any())
+
+    def labels(self, codes: np.ndarray) -> np.ndarray:
+        return np.array([*self.classes.tolist(), None], object)[codes]
 
 
 class Labelled(NamedTuple):
-    """Each row's class code and probabilities, the rows to check next, and the source report."""
+    """Each row's code (-1 for no label) and probabilities, the rows to ask, and what to print."""
 
+    model: Any
     codes: np.ndarray
     probabilities: np.ndarray
-    next: np.ndarray
-    report: str
+    asked: np.ndarray
+    reports: list[Any]
 
 
-def label_rows(
-    votes: Votes, gold: np.ndarray, inputs: Any, text: list[str], options: Namespace
-) -> Labelled:
-    """Label from the votes and the known codes in `gold`, and from texts or numbers if given."""
-    prior, n_next = options.prior, options.next
-    truth = np.array([*votes.classes.tolist(), None])[gold]
-    model = LabelModel(class_prior=prior).fit(votes, truth if (gold >= 0).any() else None)
-    report = str(model.report())
-    if inputs is None:
-        probabilities = model.predict_proba(votes, truth)
-        codes = probabilities.argmax(axis=1)
-        picks = _most_doubtful(votes, probabilities, np.flatnonzero(gold < 0), n_next)
+def label_rows(evidence: Evidence, options: Namespace) -> Labelled:
+    """Fit, estimate by the audit, draw more of it, and ask. `evidence.audit` grows in place."""
+    found = (_from_votes if evidence.frame is None else _from_content)(evidence, options)
+    known = np.flatnonzero(evidence.gold >= 0)
+    found.codes[known] = evidence.gold[known]
+    found.probabilities[known] = evidence.gold[known, None] == np.arange(len(evidence.classes))
+    return found
+
+
+def _label_model(evidence: Evidence, options: Namespace) -> tuple[Any, Any]:
+    """The fit to the votes, and the true labels that it was given."""
+    truth = evidence.labels(evidence.taught) if (evidence.taught >= 0).any() else None
+    return wsal.LabelModel(class_prior=options.prior).fit(evidence.votes, truth), truth
+
+
+def _from_votes(evidence: Evidence, options: Namespace) -> Labelled:
+    votes, sample = evidence.votes, evidence.audit
+    assert votes is not None
+    model, truth = _label_model(evidence, options)
+    probabilities, reports = model.predict_proba(votes, truth), [model.report()]
+    codes = np.where(model.decided(votes, truth), probabilities.argmax(axis=1), -1)
+    if sample is not None:
+        if evidence.has_audit_answers:
+            given = probabilities, evidence.gold, evidence.classes
+            reports.append(sample.estimate_classes(*given, votes=votes, predictions=codes))
+        sample.draw(options.audit, evidence.gold < 0, model.random_state, probabilities)
+    asked = np.empty(0, np.int64)
+    rows = np.setdiff1d(np.arange(len(votes)), audit_rows(sample))
+    if options.next and len(rows):
+        asked = rows[model.ask(votes[rows], options.next, None if truth is None else truth[rows])]
+    return Labelled(model, codes, probabilities, asked, reports)
+
+
+def _from_content(evidence: Evidence, options: Namespace) -> Labelled:
+    classes, known = evidence.classes, np.flatnonzero(evidence.gold >= 0)
+    has_sources = evidence.votes is not None or evidence.descriptions is not None
+    learner = wsal.ActiveLearner(
+        evidence.frame,
+        "classification",
+        votes=evidence.votes,
+        text=evidence.text or None,
+        embed=options.embed,
+        descriptions=evidence.descriptions,
+        label_model=wsal.LabelModel(class_prior=options.prior) if has_sources else None,
+        classes=classes if len(classes) > 1 else None,
+    )
+    learner.audit_sample = evidence.audit
+    learner.tell(known, classes[evidence.gold[known]])
+    reports = [] if evidence.votes is None else [_label_model(evidence, options)[0].report()]
+    if has_sources or len(set(evidence.taught.tolist()) - {-1}) > 1:
+        codes, probabilities = encode_labels(learner.pool_labels(), classes), learner.pool_proba()
+        reports += [learner.top_features(_TOP_FEATURES)]
+        if options.suggest:
+            rules = learner.suggest_rules(options.suggest)
+            reports += ["\n".join(map(str, rules)) or "No further keyword looks reliable."]
+        reports += [learner.estimate()] if evidence.has_audit_answers else []
+    elif options.audit or options.save or not options.next:
+        raise ValueError(
+            "there is no model yet: that takes --votes, --rules, --classes with --embed, or true "
+            "labels of two classes in --gold. To get those, start with --next 25 alone."
+        )
     else:
-        features = Featurizer.fit(inputs, text or None)[1]
-        learner = ActiveLearner(features, "classification", votes=votes, label_model=model)
-        learner.tell(np.flatnonzero(gold >= 0), truth[gold >= 0])
-        probabilities, picks = learner.pool_proba(), learner.ask(n_next)
-        codes = encode_labels(learner.pool_labels(), votes.classes)
-    return Labelled(codes, probabilities.astype(np.float64), picks, report)
-
-
-def _most_doubtful(votes: Votes, probabilities: np.ndarray, rows: np.ndarray, n: int) -> np.ndarray:
-    """`n` of `rows`, shared among patterns of votes in proportion to their expected errors."""
-    if n == 0:
-        return rows[:0]
-    rows = np.random.default_rng(0).permutation(rows)
-    patterns = row_hashes(VoteRows(votes))[rows]
-    _, pattern, sizes = np.unique(patterns, return_inverse=True, return_counts=True)
-    turn = np.empty(len(rows))
-    turn[np.argsort(pattern, kind="stable")] = np.arange(len(rows))
-    turn -= (sizes.cumsum() - sizes)[pattern]
-    errors = (1 - probabilities[rows].max(axis=1)) * sizes[pattern]
-    return rows[np.argsort(-errors / (turn + 1), kind="stable")[:n]]
+        codes = np.full(len(evidence.gold), -1)
+        probabilities = np.ones((len(codes), len(classes))) / max(len(classes), 1)
+    if options.audit:  # first, so that it is a sample of all open rows
+        learner.audit(options.audit)
+    return Labelled(learner, codes, probabilities, learner.ask(options.next), reports)

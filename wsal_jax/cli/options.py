@@ -16,7 +16,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="wsal", description="A good model from few true labels.")
     parser.add_argument("--version", action="version", version=f"wsal_jax {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
-    for add in (_add_label, _add_demo):
+    for add in (_add_label, _add_regress, _add_predict, _add_demo):
         add(commands)
     # A leading space keeps argparse from reading a value such as "-1,1" as an option.
     options = parser.parse_args([re.sub(r"^(?=-\d+,)", " ", word) for word in argv])
@@ -43,14 +43,61 @@ def _add_label(commands: Any) -> None:
         metavar="ITEM,SOURCE,LABEL",
         help="the columns of a table with a line for each answer",
     )
+    add("--rules", type=Path, metavar="FILE", help="a TOML file of keyword and regex rules")
     add("--gold", metavar="COL", help="a column of true labels, empty where unknown")
     add("--text", metavar="COL", default=[], help="train a classifier on this text", **_MANY)
+    add(
+        "--embed",
+        nargs="?",
+        const=True,
+        metavar="MODEL",
+        help="also embed the text, by a model that is downloaded once; with --classes and no "
+        "votes, start from the classes' names",
+    )
     add("--features", metavar="GLOB", default=[], help="train one on these columns", **_MANY)
     add("--classes", metavar="CLASS", help="the classes in order, such as ham,spam", **_MANY)
+    add("--describe", type=_description, metavar="CLASS=WORDS", help="for each class", **_MANY)
     add("--abstain", metavar="VALUE", default="", help="what abstains, besides an empty cell")
     add("--prior", metavar="SHARE", help="each class's share of rows, such as 0.7,0.3", **_MANY)
+    add = _add_round(parser)
+    add("--suggest", type=_count, default=0, metavar="N", help="print N keyword rules to consider")
+
+
+def _add_regress(commands: Any) -> None:
+    parser = commands.add_parser(
+        "regress",
+        help="predict a partly measured column, and choose what to measure next",
+        description="Give each row of a table a prediction with a 95% interval, and mark the rows "
+        "to measure next.",
+        epilog="example: wsal regress runs.csv --target yield --goal maximize --next 5 -o out.csv",
+    )
+    _add_files(parser)
+    add = parser.add_argument_group("what to learn from").add_argument
+    add("--target", required=True, metavar="COL", help="the measurements, empty where unknown")
+    add("--features", metavar="GLOB", default=[], help="by default, the other columns", **_MANY)
+    add = _add_round(parser)
+    add("--goal", choices=["maximize", "minimize"], help="seek the best row, not the best model")
+    add("--cost", metavar="COL", help="what each row costs to measure")
+
+
+def _add_predict(commands: Any) -> None:
+    parser = commands.add_parser(
+        "predict",
+        help="apply a saved model to a table",
+        description="Give each row of a table, of any length, a saved model's prediction.",
+        epilog="example: wsal predict model.wsal new.csv -o predicted.csv",
+    )
+    parser.add_argument("model", type=Path, metavar="MODEL", help="from --save, or wsal.save")
+    parser.add_argument("--text", metavar="COL", help="the text column, if it has another name")
+    _add_files(parser)
+
+
+def _add_round(parser: argparse.ArgumentParser) -> Any:
     add = parser.add_argument_group("what to do next").add_argument
-    add("--next", type=_count, default=0, metavar="N", help="mark the N rows to check next")
+    add("--next", type=_count, default=0, metavar="N", help="mark the N rows that teach most")
+    add("--audit", type=_count, default=0, metavar="N", help="mark N more, to measure the quality")
+    add("--save", type=Path, metavar="MODEL", help="save the model, for wsal predict")
+    return add
 
 
 def _add_demo(commands: Any) -> None:
@@ -78,6 +125,13 @@ def _count(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"expected a whole number of rows, not {text!r}")
     return int(text)
+
+
+def _description(text: str) -> tuple[str, str]:
+    label, _, words = text.partition("=")
+    if not label.strip() or not words.strip():
+        raise argparse.ArgumentTypeError(f"expected such as 'spam=an advert', not {text!r}")
+    return label, words
 
 
 def _three_names(text: str) -> list[str]:

@@ -40,17 +40,13 @@ def class_results(
     if not all(type(label) is int for label in labels):
         labels = list(map(str, labels))
     shares = np.asarray(probabilities, np.float64).round(_DECIMALS).T
-    added = {PREDICTION: pa.array(labels).take(pa.array(codes, mask=codes < 0))}
+    added = {PREDICTION: pa.array(labels or [""]).take(pa.array(codes, mask=codes < 0))}
     return added | {f"{PROBABILITY}{c}": pa.array(p) for c, p in zip(labels, shares, strict=True)}
 
 
-def numbered(numbers: np.ndarray) -> Column:
-    """Whole numbers, with an empty cell for 0."""
-    return pa.array(numbers.astype(np.int64), mask=numbers == 0)
-
-
-def turns(n_rows: int, picks: np.ndarray) -> Column:
-    """1, 2, ... on the picked rows."""
-    numbers = np.zeros(n_rows, np.int64)
-    numbers[picks] = np.arange(1, len(picks) + 1)
-    return numbered(numbers)
+def number_results(mean: Any, low: Any, high: Any) -> dict[str, Column]:
+    """Each row's expected value, and where a measurement falls 95 times in 100. NaN is empty."""
+    if np.size(mean) != len(mean):
+        raise ValueError("this model has several outputs, and a table has one prediction.")
+    columns = {PREDICTION: mean, LOW: low, HIGH: high}
+    return {name: pa.array(np.ravel(own), from_pandas=True) for name, own in columns.items()}

@@ -17,17 +17,21 @@ def data_rows(table: Table, used: Sequence[int], keep_empty: bool) -> Table:
     if not table.is_grid:
         return table
     _refuse_repeated_header(table)
+    if not len(rows := filled_rows(table)):
+        raise ValueError(f"{table.path} has no rows below a header.")
+    _refuse_totals(table, used, rows[-_FOOT:])
+    if keep_empty or len(rows) == len(table):
+        return table
+    print(f"Left out {len(table) - len(rows):,} empty rows.")
+    return table.take(rows)
+
+
+def filled_rows(table: Table) -> np.ndarray:
     is_filled = np.zeros(len(table), bool)
     for j in range(len(table.names)):
         if not is_filled.all():
             is_filled |= table.is_filled(j)
-    if not is_filled.any():
-        raise ValueError(f"{table.path} has no rows below a header.")
-    _refuse_totals(table, used, np.flatnonzero(is_filled)[-_FOOT:])
-    if keep_empty or is_filled.all():
-        return table
-    print(f"Left out {np.count_nonzero(~is_filled):,} empty rows.")
-    return table.take(np.flatnonzero(is_filled))
+    return np.flatnonzero(is_filled)
 
 
 def _refuse_repeated_header(table: Table) -> None:

@@ -3,18 +3,21 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from wsal_jax._host.alignment import brief
-from wsal_jax.cli.columns import tidy
-from wsal_jax.cli.content import MISSING, number, read_numbers
+from wsal_jax.cli.columns import find_column, named, tidy
+from wsal_jax.cli.content import MISSING, number, read_frame, read_numbers
 from wsal_jax.cli.labels import parse_label, read_factor
 from wsal_jax.cli.table import Table
-from wsal_jax.labeling import Votes
+from wsal_jax.labeling import Votes, apply
 from wsal_jax.labeling.coding import Coding
 from wsal_jax.labeling.factors import Factor
+from wsal_jax.labeling.rule_files import read_rules, rule_from_record, rule_record
 from wsal_jax.labeling.votes import source_names
 
 _JOINT = "[_:. ]"
@@ -49,16 +52,39 @@ class VoteColumns:
         hard = {table.name(j): read_factor(table, j, classes is not None) for j in rest}
         return cls(table, hard, confidence, soft)
 
-    def plus(self, votes: Votes) -> "VoteColumns":
-        """With the votes of rules as further sources."""
-        names = source_names([*self.hard, *votes.sources], len(self.hard) + len(votes.sources))
-        values = dict(enumerate([None, *(parse_label(str(c)) for c in votes.classes.tolist())]))
-        factors = [
-            Factor(codes + 1, {key: values[key] for key in np.unique(codes + 1).tolist()}, place)
-            for name, codes in zip(votes.sources, votes.to_dense().T.astype(int), strict=True)
-            for place in [lambda row, name=name: f"the rule {name!r}"]
-        ]
-        return replace(self, hard=dict(zip(names, [*self.hard.values(), *factors], strict=True)))
+    @classmethod
+    def of_sources(
+        cls, table: Table, sources: Sequence[str], classes: Sequence[Any]
+    ) -> "VoteColumns":
+        """The columns of a fitted model's sources, whatever this table's cells look like."""
+        names = {table.name(j): j for j in range(len(table.names))}
+        parts = {j: _split(name, classes) for name, j in names.items()}
+        known, hard, soft = {tidy(str(label)) for label in classes}, {}, {}
+        for source in sources:
+            own = [j for j, (a, b) in parts.items() if tidy(a) == tidy(source) and tidy(b) in known]
+            if own and named(table, source) is None:
+                soft[source] = {j: parse_label(parts[j][1]) for j in own}
+            else:
+                hard[source] = read_factor(table, find_column(table, source), has_classes=True)
+        confidence = {n: j for n, j in _confidence_columns(names).items() if n in hard}
+        return cls(table, hard, confidence, soft)
+
+    @classmethod
+    def of_rules(cls, table: Table, path: Path, text: Sequence[int]) -> "VoteColumns":
+        """The votes of a file's rules. One that names no column reads the `text` columns."""
+        hard, read = {}, cache(partial(_texts, table))
+        for rule in read_rules(path):
+            record = rule_record(rule) or {}
+            column = record.pop("column", None)
+            if column is None and not text:
+                raise ValueError(f"the rule {rule.name!r} names no column. Pass --text.")
+            cells = read(*(text if column is None else [find_column(table, str(column))]))
+            fired = apply([rule_from_record(record)], cells, classes=[rule.label]).to_dense() >= 0
+            labels = {0: None, 1: parse_label(str(rule.label))}
+            hard[rule.name] = Factor(
+                fired[:, 0].astype(int), labels, partial(_rule_place, rule.name)
+            )
+        return cls(table, hard, {}, {})
 
     @property
     def factors(self) -> list[Factor]:
@@ -119,6 +145,15 @@ class VoteColumns:
                 "SOURCE_CLASS, such as gpt_spam and gpt_ham; with --classes, one may be left out."
             )
         return mass
+
+
+def _texts(table: Table, *columns: int) -> list[str]:
+    frame = read_frame(table, dict.fromkeys(columns, "text"))
+    return list(map("\n".join, frame.itertuples(index=False)))
+
+
+def _rule_place(name: str, row: int) -> str:
+    return f"the rule {name!r}"
 
 
 def _confidence_columns(columns: dict[str, int]) -> dict[str, int]:
