@@ -64,3 +64,13 @@ def test_a_damaged_audit_is_refused(label, refusal):
     assert "lost one" in refusal(source="out.csv")
     out.assign(wsal_stratum="99").to_csv("out.csv", index=False)
     assert "damaged" in refusal(source="out.csv")
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_answers_on_hard_rows_change_no_printed_accuracy(label, capsys, mode):
+    first = label(f"{mode} --next 20")
+    before = re.findall(r".*%.*", capsys.readouterr().out)
+    answered(first, first["wsal_next"] != "", 1 - TRUTH).to_csv("out.csv", index=False)
+    label(mode, source="out.csv")
+    assert before
+    assert re.findall(r".*%.*", capsys.readouterr().out) == before

@@ -60,17 +60,22 @@ def label_rows(evidence: Evidence, options: Namespace) -> Labelled:
     return found
 
 
-def _label_model(evidence: Evidence, options: Namespace) -> tuple[Any, Any]:
-    """The fit to the votes, and the true labels that it was given."""
-    truth = evidence.labels(evidence.taught) if (evidence.taught >= 0).any() else None
-    return wsal.LabelModel(class_prior=options.prior).fit(evidence.votes, truth), truth
+def _source_report(evidence: Evidence, options: Namespace) -> str:
+    """From the votes alone. Rows that were asked for being hard would make any source look bad."""
+    report = wsal.LabelModel(class_prior=options.prior).fit(evidence.votes).report()
+    if (evidence.gold < 0).all():
+        return str(report)
+    note = "" if evidence.audit else " To measure them, pass --audit."
+    return f"The sources, judged without the true labels, which may be hard cases.{note}\n{report}"
 
 
 def _from_votes(evidence: Evidence, options: Namespace) -> Labelled:
     votes, sample = evidence.votes, evidence.audit
     assert votes is not None
-    model, truth = _label_model(evidence, options)
-    probabilities, reports = model.predict_proba(votes, truth), [model.report()]
+    truth = evidence.labels(evidence.taught) if (evidence.taught >= 0).any() else None
+    model = wsal.LabelModel(class_prior=options.prior).fit(votes, truth)
+    reports = [model.report() if truth is None else _source_report(evidence, options)]
+    probabilities = model.predict_proba(votes, truth)
     codes = np.where(model.decided(votes, truth), probabilities.argmax(axis=1), -1)
     if sample is not None:
         if evidence.has_audit_answers:
@@ -99,7 +104,9 @@ def _from_content(evidence: Evidence, options: Namespace) -> Labelled:
     )
     learner.audit_sample = evidence.audit
     learner.tell(known, classes[evidence.gold[known]])
-    reports = [] if evidence.votes is None else [_label_model(evidence, options)[0].report()]
+    reports: list[Any] = []
+    if evidence.votes is not None:
+        reports += [_source_report(evidence, options)]
     if has_sources or len(set(evidence.taught.tolist()) - {-1}) > 1:
         codes, probabilities = encode_labels(learner.pool_labels(), classes), learner.pool_proba()
         reports += [learner.top_features(_TOP_FEATURES)]
