@@ -34,6 +34,13 @@ def inputs():
 X, VOTES, LABELS, TARGETS, GUESSES = inputs()
 GOLD = [label if row < 8 else None for row, label in enumerate(LABELS)]
 FRAME = pd.DataFrame(X, columns=["u", "v"])
+TABLE = FRAME.assign(
+    v=np.where(np.arange(60) % 7, X[:, 1], np.nan),
+    side=np.where(X[:, 0] > 0, "right", "left"),
+    note=[
+        f"the {label} wheel {'turns' if row % 3 else 'rests'}" for row, label in enumerate(LABELS)
+    ],
+)
 OUTPUTS = np.column_stack([TARGETS, X[:, 1] ** 2])
 
 
@@ -42,14 +49,18 @@ def waves(x):
 
 
 def affine(params, rows):
-    return rows @ params["weights"] + params["bias"]
+    return rows @ params["weights"] + params["bias"][None]
 
 
 def spread(mean, std):
     return std
 
 
-FUNCTIONS = waves, affine, spread
+def lengths(texts):
+    return np.array([[len(text), text.count("e"), 1.0] for text in texts])
+
+
+FUNCTIONS = waves, affine, spread, lengths
 
 
 def mid_run(learner, answers):
@@ -59,6 +70,8 @@ def mid_run(learner, answers):
 
 def answers(obj):
     """What a user can read from the object, as lists. Asking changes a learner."""
+    names = getattr(getattr(obj, "featurizer_", None), "feature_names_in", None)
+    rows = TABLE[list(names)] if names and len(names) > 2 else X
     if isinstance(obj, wsal.Votes):
         entries = obj.to_entries()
         mass = np.zeros((*obj.shape, len(obj.classes)))
@@ -69,14 +82,18 @@ def answers(obj):
         found = {"proba": obj.predict_proba(VOTES), "labels": obj.predict(VOTES)}
         found |= {"sources": obj.sources_, "accuracy": obj.accuracy_, "classes": obj.classes_}
     elif isinstance(obj, wsal.WeakClassifier):
-        found = {"proba": obj.predict_proba(X), "labels": obj.predict(X), "classes": obj.classes_}
+        found = {"proba": obj.predict_proba(rows), "labels": obj.predict(rows)}
+        found |= {"classes": obj.classes_}
         found |= {"cut": obj.threshold_} if len(obj.classes_) == 2 else {}
     elif isinstance(obj, wsal.BayesianRegressor):
         found = {"interval": obj.predict_interval(X)}
+    elif not hasattr(obj, "history"):
+        accuracy = obj.estimate().accuracy
+        found = {"accuracy": [accuracy.value, accuracy.low, accuracy.high], "pending": obj.pending}
     else:
         found = {name: getattr(obj, name) for name in ("labelled", "labels", "pending", "skipped")}
         found |= {"history": [event.action for event in obj.history]}
-        found |= {"predictions": obj.predict(X)} if len(obj.labelled) else {}
+        found |= {"predictions": obj.predict(rows)} if len(obj.labelled) else {}
         found |= {"next": obj.ask(3)}
     return {name: np.asarray(value).tolist() for name, value in found.items()}
 

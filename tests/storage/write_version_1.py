@@ -114,6 +114,12 @@ ESTIMATORS = {
     "auto_classifier": lambda: Classifier(threshold="f1").fit(FRAME, VOTES, GOLD),
     "kernel_classifier": lambda: Classifier(basis="rbf", threshold=None).fit(X, VOTES),
     "sparse_classifier": lambda: Classifier().fit(sparse.csr_array(X), VOTES, GOLD),
+    "sparse_mlp_classifier": lambda: Classifier("mlp", plan=Plan(epochs=3)).fit(
+        sparse.csr_array(X + 2), VOTES, GOLD
+    ),
+    "constant_column_classifier": lambda: Classifier("mlp", basis="rbf", plan=Plan(epochs=3)).fit(
+        X * [1, 0], VOTES, GOLD
+    ),
     "function_classifier": lambda: Classifier(basis=waves).fit(X, VOTES),
     "three_class_classifier": lambda: Classifier(label_model=BY_PRIOR).fit(X, THREE, GOLD),
     "network_classifier": lambda: Classifier(

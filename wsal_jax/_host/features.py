@@ -9,7 +9,7 @@ import scipy.sparse
 from wsal_jax._host.alignment import Names, computed, read_frame
 
 _BLOCK_ENTRIES = 1 << 22
-_HOW_TO_ENCODE = "Encode text with TfidfVectorizer, and categories with pandas.get_dummies."
+_HOW_TO_ENCODE = "Pass texts as a list, and categories in a data frame."
 
 
 def as_features(

@@ -10,6 +10,7 @@ from wsal_jax.labeling.functions import (
     regex_rule,
 )
 from wsal_jax.labeling.inputs import as_votes, encode_gold, join_votes
+from wsal_jax.labeling.rule_files import read_rules, write_rules
 from wsal_jax.labeling.summary import Summary, summarize
 from wsal_jax.labeling.votes import Votes
 
@@ -25,6 +26,8 @@ __all__ = [
     "join_votes",
     "keyword_rule",
     "labeling_function",
+    "read_rules",
     "regex_rule",
     "summarize",
+    "write_rules",
 ]

@@ -3,7 +3,7 @@
 import time
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from wsal_jax._host.extras import require
 from wsal_jax._host.progress import progress
 from wsal_jax.labeling.coding import find_coding
 from wsal_jax.labeling.factors import Factor, concatenate, factorize, plain
-from wsal_jax.labeling.functions import LabelingFunction, as_labeling_function
+from wsal_jax.labeling.functions import LabelingFunction, as_rules
 from wsal_jax.labeling.rows import Batch
 from wsal_jax.labeling.votes import Votes, from_columns, source_names
 
@@ -43,7 +43,7 @@ def apply(
     """
     if on_error not in ("raise", "abstain"):
         raise ValueError(f"on_error must be 'raise' or 'abstain', not {on_error!r}.")
-    rules = _as_rules(functions)
+    rules = as_rules(functions)
     names = source_names([rule.name for rule in rules], len(rules))
     parts = _run_partitions(rules, data, on_error)
     columns = [
@@ -56,24 +56,6 @@ def apply(
     first, *rest = (index for _, _, index in parts)
     index = first.append(rest) if rest and first is not None else first
     return from_columns(columns, names, find_coding(columns, classes, abstain), index)
-
-
-def _as_rules(functions: Any) -> list[LabelingFunction]:
-    if hasattr(functions, "shape"):
-        raise ValueError("the functions come first, and then the data: apply(functions, data).")
-    if isinstance(functions, Mapping):
-        rules = [replace(as_labeling_function(f), name=str(name)) for name, f in functions.items()]
-    else:
-        rules = list(map(as_labeling_function, [functions] if callable(functions) else functions))
-    if not rules:
-        raise ValueError("there are no labeling functions to apply. Pass one or more.")
-    for name, count in Counter(rule.name for rule in rules).items():
-        if count > 1:
-            raise ValueError(
-                f"{count} labeling functions share the name {name!r}. Give each its own with "
-                "name=, or pass a dict from names to functions."
-            )
-    return rules
 
 
 class _Run:

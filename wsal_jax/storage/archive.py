@@ -5,25 +5,28 @@ import math
 import os
 import zipfile
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from wsal_jax import __version__
 from wsal_jax._host.atomic import replacing
-from wsal_jax.storage.codec import Decoder, Encoder, MissingFunctionError
+from wsal_jax.storage.codec import Encoder, check_fields, decode
+from wsal_jax.storage.objects import Describer, MissingFunctionError, build
+from wsal_jax.storage.version_1 import upgrade
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 
 
 def save(obj: Any, path: str | os.PathLike[str]) -> None:
-    """Write an estimator, a learner in mid-run, or votes to `path`.
+    """Write an estimator, a learner or an audit in mid-run, votes, rules or settings to `path`.
 
     The file takes the place of an older one only once it is whole. It holds no code: a function of
     your own is saved by name, and you pass it to `load`.
     """
-    encoder = Encoder()
+    encoder = Encoder(Describer())
     manifest = {
         "format": "wsal_jax",
         "version": FORMAT_VERSION,
@@ -48,8 +51,8 @@ def load(path: str | os.PathLike[str], *functions: Callable[..., Any]) -> Any:
                 _check_sizes(archive, os.fstat(file.fileno()).st_size)
                 manifest = json.loads(archive.read(MANIFEST))
                 _check_version(manifest)
-                decoder = Decoder(lambda index: _read_array(archive, f"{index}.npy"), functions)
-                return decoder.decode(manifest["object"])
+                value = decode(manifest["object"], cache(lambda at: _read_array(archive, at)))
+            return build(upgrade(value) if manifest["version"] == 1 else value, functions)
         except MissingFunctionError:
             raise
         except ValueError as error:
@@ -63,6 +66,7 @@ def load(path: str | os.PathLike[str], *functions: Callable[..., Any]) -> Any:
 
 _DAMAGE = (
     zipfile.BadZipFile,
+    ArithmeticError,
     AttributeError,
     EOFError,
     LookupError,
@@ -84,14 +88,16 @@ def _check_sizes(archive: zipfile.ZipFile, file_size: int) -> None:
 def _check_version(manifest: dict[str, Any]) -> None:
     if manifest.get("format") != "wsal_jax":
         raise ValueError("it was not written by wsal.save")
-    if manifest["version"] != FORMAT_VERSION:
+    if manifest["version"] not in range(1, FORMAT_VERSION + 1):
         raise ValueError(
-            f"it has format version {manifest['version']}, and this wsal_jax reads version "
+            f"it has format version {manifest['version']}, and this wsal_jax reads up to version "
             f"{FORMAT_VERSION}. Upgrade to wsal_jax {manifest['written_by']} or newer"
         )
+    check_fields("manifest", manifest, ("format", "version", "written_by", "object"))
 
 
-def _read_array(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+def _read_array(archive: zipfile.ZipFile, position: int) -> np.ndarray:
+    name = f"{position}.npy"
     with archive.open(name) as member:
         np.lib.format.read_magic(member)
         shape, _, dtype = np.lib.format.read_array_header_2_0(member)

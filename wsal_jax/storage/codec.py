@@ -1,75 +1,82 @@
-"""Objects as JSON and arrays, and back. Only the types named in `records.py` are ever built."""
+"""Plain values as JSON and arrays, and back. Nothing here knows a class of this library."""
 
-from collections.abc import Callable, Sequence
-from functools import cache
-from importlib import import_module
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from wsal_jax.storage.records import rebuild, record_name, state_of
-
-_PLAIN = (type(None), bool, int, float, str)
-_OPTIMIZERS = ("adagrad", "adam", "adamw", "lbfgs", "lion", "rmsprop", "sgd")
+PLAIN = (type(None), bool, int, float, str)
 
 
-class MissingFunctionError(ValueError):
-    """The saved object needs a function that `load` was not given."""
+@dataclass(frozen=True)
+class Record:
+    """An object as a file holds it: a kind and named fields.
+
+    One that was upgraded from an older format may lack fields, which then take their defaults.
+    """
+
+    kind: str
+    fields: dict[str, Any]
+    upgraded: bool = False
+
+
+@dataclass(frozen=True)
+class Named:
+    """Code as a file holds it: the name of a user's "function" or of an optax "optimizer"."""
+
+    kind: str
+    name: str
 
 
 class Encoder:
-    """Turns a value into JSON, in which each array is its position in `arrays`."""
+    """Turns a value into JSON, in which each array is its position in `arrays`.
 
-    def __init__(self) -> None:
+    `describe(value, place)` gives the `Record` or `Named` for an object, or None if it has none.
+    """
+
+    def __init__(self, describe: Callable[[Any, str], Record | Named | None]) -> None:
         self.arrays: list[np.ndarray] = []
         self._positions: dict[int, int] = {}
-        self._functions: dict[str, Any] = {}
+        self._describe = describe
 
     def encode(self, value: Any, place: str) -> Any:
-        """Plain values and lists stand for themselves; all else is `{kind: content}`."""
-        if type(value) in _PLAIN:
+        """Plain values and lists stand for themselves; all else is `{key: content}`."""
+        if type(value) in PLAIN:
             return value
         if type(value) is list:
             return [self.encode(item, place) for item in value]
-        if name := record_name(value):
-            return {"record": [name, self._fields(state_of(value), place)]}
         if type(value) is tuple:
             return {"tuple": self.encode(list(value), place)}
         if type(value) is range:
             return {"range": [value.start, value.stop, value.step]}
         if type(value) is dict:
-            pairs = [[key, item] for key, item in value.items()]
-            return {"dict": self.encode(pairs, place)}
+            return {"dict": self.encode([list(pair) for pair in value.items()], place)}
+        match value if isinstance(value, Record | Named) else self._describe(value, place):
+            case Record(kind, fields):
+                encoded = {
+                    name: self.encode(own, f"{place}.{name}") for name, own in fields.items()
+                }
+                return {"record": [kind, encoded]}
+            case Named(kind, name):
+                return {kind: name}
+        return self._numbers(value, place)
+
+    def _numbers(self, value: Any, place: str) -> dict[str, Any]:
         if sparse.issparse(value):
             rows = sparse.csr_array(value)
             return {"csr": self.encode([rows.data, rows.indices, rows.indptr, rows.shape], place)}
         if isinstance(value, np.generic):
             return {"scalar": self.encode(np.asarray(value), place)}
-        if hasattr(value, "__array__"):
-            return self._array(np.asarray(value), place)
-        if callable(value):
-            return self._function(value, place)
-        raise ValueError(
-            f"cannot save {place}: it holds a {type(value).__name__}. A file can hold this "
-            "library's objects, arrays, numbers, text, and lists, tuples and dicts of those."
-        )
-
-    def _fields(self, state: dict[str, Any], place: str) -> dict[str, Any]:
-        return {name: self.encode(item, f"{place}.{name}") for name, item in state.items()}
-
-    def _function(self, function: Any, place: str) -> dict[str, str]:
-        name = _name(function)
-        if name in _OPTIMIZERS and function is _optimizer(name):
-            return {"optimizer": name}
-        if self._functions.setdefault(name, function) != function:
+        if not hasattr(value, "__array__"):
             raise ValueError(
-                f"cannot save {place}: functions are saved by name, and two are called {name!r}. "
-                "Define each with def, under a name of its own."
+                f"cannot save {place}: it holds a {type(value).__name__}. A file can hold this "
+                "library's objects, arrays, numbers, text, and lists, tuples and dicts of those. "
+                "For a model from another library, or a class of your own, use pickle."
             )
-        return {"function": name}
-
-    def _array(self, array: np.ndarray, place: str) -> dict[str, Any]:
+        array = np.asarray(value)
         if array.dtype.hasobject:
             return {"objects": [self.encode(array.ravel().tolist(), place), array.shape]}
         if id(array) not in self._positions:
@@ -78,55 +85,70 @@ class Encoder:
         return {"array": self._positions[id(array)]}
 
 
-class Decoder:
-    """The inverse of `Encoder`."""
+def decode(node: Any, read_array: Callable[[int], np.ndarray]) -> Any:
+    """The inverse of `Encoder.encode`, with a `Record` or `Named` in place of each object."""
 
-    def __init__(
-        self, read_array: Callable[[int], np.ndarray], functions: Sequence[Callable[..., Any]]
-    ) -> None:
-        self._read_array = cache(read_array)
-        self._functions = {_name(function): function for function in functions}
+    def value(node: Any) -> Any:
+        if type(node) is list:
+            return list(map(value, node))
+        if type(node) is not dict:
+            return node
+        match list(node.items()):
+            case [("record", [str(kind), dict(fields)])]:
+                return Record(kind, {name: value(item) for name, item in fields.items()})
+            case [("function" | "optimizer" as kind, str(name))]:
+                return Named(kind, name)
+            case [("tuple", list(items))]:
+                return tuple(value(items))
+            case [("range", [start, stop, step])]:
+                return range(start, stop, step)
+            case [("dict", list(pairs))]:
+                return dict(value(pairs))
+            case [("csr", parts)]:
+                return _csr(*value(parts))
+            case [("scalar", array)]:
+                return value(array)[()]
+            case [("array", int(position))]:
+                return read_array(position)
+            case [("objects", [items, shape])]:
+                return np.fromiter(value(items), object).reshape(shape)
+        raise ValueError(f"it is damaged: it holds an entry of unknown kind {list(node)[:2]}")
 
-    def decode(self, node: Any) -> Any:
-        match node:
-            case list():
-                return [self.decode(item) for item in node]
-            case {"record": [name, fields]}:
-                return rebuild(name, {field: self.decode(item) for field, item in fields.items()})
-            case {"tuple": items}:
-                return tuple(self.decode(items))
-            case {"range": bounds}:
-                return range(*bounds)
-            case {"dict": pairs}:
-                return dict(self.decode(pairs))
-            case {"csr": parts}:
-                return _csr(*self.decode(parts))
-            case {"scalar": array}:
-                return self.decode(array)[()]
-            case {"array": int(position)}:
-                return self._read_array(position)
-            case {"objects": [items, shape]}:
-                return np.fromiter(self.decode(items), object).reshape(shape)
-            case {"optimizer": name} if name in _OPTIMIZERS:
-                return _optimizer(name)
-            case {"function": name} if name in self._functions:
-                return self._functions[name]
-            case {"function": name}:
-                raise MissingFunctionError(
-                    f"the saved object uses your own {name}, and a file holds no code. "
-                    f"Pass it after the path: wsal.load(path, {name})"
-                )
-            case dict():
-                raise ValueError(f"it holds an entry of unknown kind {list(node)[:1]}")
-        return node
+    return value(node)
 
 
-def _name(function: Any) -> str:
-    return getattr(function, "__name__", type(function).__name__)
+def map_records(change: Callable[[Record | Named], Any], value: Any) -> Any:
+    """`value` with `change` applied to each `Record` and `Named` in it, the innermost first."""
+    if type(value) in PLAIN:
+        return value
+    if isinstance(value, Record):
+        return change(Record(value.kind, map_records(change, value.fields), value.upgraded))
+    if isinstance(value, Named):
+        return change(value)
+    if type(value) in (list, tuple):
+        return type(value)(map_records(change, item) for item in value)
+    if type(value) is SimpleNamespace:
+        return SimpleNamespace(**map_records(change, vars(value)))
+    if type(value) is np.ndarray and value.dtype.hasobject:
+        items = map_records(change, value.ravel().tolist())
+        return np.fromiter(items, object, len(items)).reshape(value.shape)
+    if type(value) is dict:
+        return {key: map_records(change, item) for key, item in value.items()}
+    return value
 
 
-def _optimizer(name: str) -> Any:
-    return getattr(import_module("optax"), name)
+def check_fields(what: str, found: Any, required: Any, optional: Any = ()) -> None:
+    """Raise an error unless the names `found` are all the `required` ones and some `optional`."""
+    missing = [name for name in required if name not in found]
+    unknown = [name for name in found if name not in required and name not in optional]
+    if missing:
+        also = f", and has the unknown {unknown}" if unknown else ""
+        raise ValueError(f"it is damaged: its {what} lacks the fields {missing}{also}")
+    if unknown:
+        raise ValueError(
+            f"its {what} has the unknown fields {unknown}. It is damaged, or was written by a "
+            "newer wsal_jax: upgrade"
+        )
 
 
 def _csr(data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, shape: Any) -> Any:
