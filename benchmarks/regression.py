@@ -54,7 +54,9 @@ def diabetes_split():
 
 def diabetes_error():
     rows, start = diabetes_split()
-    run = active.simulate(jax.random.key(0), *rows, start=start, strategy="max_variance", basis="linear")
+    run = active.simulate(
+        jax.random.key(0), *rows, start=start, strategy="max_variance", basis="linear"
+    )
     return float(run.mae[-1])
 
 

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import wsal_jax as wsal
-from wsal_jax import active, blr, label_models
+from wsal_jax import active, blr, joint, label_models
 from wsal_jax.sweeps import gather_rows, shard_rows
 
 N_ROWS, FIRST_PROCESS_ROWS = 1003, 350  # neither divides evenly
@@ -25,8 +25,9 @@ def results(own_rows=slice(None), spread=True):
 
     labelling = label_models.fit(label_models.Auto(), votes, 2, weights=weights)
     model = blr.fit_model(features, targets, weights=weights)
-    key, nothing = jax.random.key(0), np.full(1, -1)
-    picks = active.select(key, model, features, nothing, size=5, weights=weights)
+    key, learner = jax.random.key(0), joint.Regressor(blr.Linear())
+    state = learner.init(key, features, weights=weights)
+    picks = active.select(key, learner, state, "max_variance", size=5)
     by_row = {
         "soft_labels": label_models.posterior(labelling.tables, votes),
         "std": model.predict(features).std,

@@ -34,7 +34,7 @@ def test_strategies_are_scored_against_random_picks_in_any_unit(rng):
     result = compare(data, strategies=["max_variance"], seeds=16, **settings)
     assert (result.contenders, result.metric) == (("random", "max_variance"), "relative rmse")
     np.testing.assert_allclose(result.summary()["mean"][:, 0], 1)
-    assert result.summary()["difference"].max() < 0
+    assert result.summary()["difference"][:, 1].max() < 0
 
 
 def test_two_standard_errors_cover_the_populations_score_however_many_seeds(rng):

@@ -43,11 +43,11 @@ def active_loop(number):
 
 
 def joint_loop(number):
-    soft_labels = label_models.majority_vote(RING.votes, 2, jnp.full(2, 0.5))
-    lesson = joint.make_lesson(KEY, soft_labels, jnp.full(2, 0.5), RING.votes)
-    prior, rows = joint.start(RING.features, lesson, ridge=number), (RING.features, RING.labels)
-    scales = joint.Scales(features=10 * number)
-    return joint.simulate(KEY, prior, *rows, rows, rounds=2, scales=scales).brier
+    model, rows = (
+        joint.Classifier(2, scales=joint.Scales(10 * number)),
+        (RING.features, RING.labels),
+    )
+    return active.simulate(KEY, *rows, *rows, model=model, votes=RING.votes, steps=2).brier
 
 
 @pytest.mark.parametrize(

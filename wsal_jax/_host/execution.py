@@ -152,8 +152,7 @@ def chunk_rows(row_bytes: int, *data: Any, cpu_bytes: int = 2 << 20) -> int:
 
     On a CPU a chunk stays in the cache. On an accelerator it may fill a sixteenth of the memory.
     """
-    device = device_of(*data)
-    room = cpu_bytes if device.platform == "cpu" else memory_of(device) // 16
+    room = cpu_bytes if on_cpu(*data) else memory_of(device_of(*data)) // 16
     return 1 << max(int(room // max(row_bytes, 1)).bit_length() - 1, 0)
 
 
@@ -161,7 +160,7 @@ def resident(arrays: Item) -> Item:
     """Arrays that are read many times, uploaded once if they fit in a quarter of an accelerator."""
     device = device_of(arrays)
     size = sum(getattr(leaf, "nbytes", 0) for leaf in jax.tree.leaves(arrays))
-    if device.platform == "cpu" or size > memory_of(device) // 4:
+    if on_cpu(arrays) or size > memory_of(device) // 4:
         return arrays
     return jax.device_put(arrays, device)
 
