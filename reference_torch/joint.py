@@ -57,7 +57,6 @@ def start(
     class_prior: Tensor,
     votes: Tensor,
     held_out: Tensor,
-    rarity: float = 0.2,
 ) -> Prior:
     """The prior from votes that name every class, with at most 32 pairs of source and class."""
     x, n_classes = design(pool, pool), len(class_prior)
@@ -78,9 +77,7 @@ def start(
 
     trial = x @ fit(balanced(excess) * ~held_out[:, None])
     factors = 0.02 * 500 ** torch.linspace(0, 1, 40, dtype=x.dtype, device=x.device)
-    ratios = (excess.sum(dim=0) + 1) / (excess.sum(dim=0) + 1).mean()
-    by_rules = torch.maximum(ratios.clamp(max=1), ratios**2 / (ratios**2 + rarity**2)).log()
-    intercepts = (1 - unipolar) * (class_prior + 1e-9).log() + unipolar * by_rules
+    intercepts = (1 - unipolar) * (class_prior + 1e-9).log()
     intercepts, scaled = intercepts - intercepts.mean(), factors[:, None, None] * trial[held_out]
     of_targets = (balanced(excess)[held_out] * scaled.log_softmax(dim=2)).sum(dim=(1, 2))
     of_votes = (likelihoods[held_out] * (scaled + intercepts).softmax(dim=2)).sum(2).log().sum(1)
@@ -90,6 +87,10 @@ def start(
     mean = fit(balanced(excess + unipolar * (1 - excess.sum(dim=1, keepdim=True)) * guesses))
     mean = mean * factor * (trial.var(dim=1).mean() / (x @ mean).var(dim=1).mean()).sqrt()
     mean[-1] += intercepts
+    voted, winners = excess.sum(dim=0), (x @ mean).argmax(dim=1)
+    predicted = torch.zeros_like(voted).index_add(0, winners, excess.sum(dim=1))
+    belief = (8 * ((predicted + 20) / (voted + 20) / 2).log()).sigmoid()
+    mean[-1] += unipolar * belief * ((voted + 1) / (voted + 1).mean()).clamp(max=1).log()
     return Prior(mean, *source_bias(x[:, :-1], x @ mean, indicators.flatten(1), held_out))
 
 

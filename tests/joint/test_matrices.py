@@ -84,12 +84,12 @@ def test_sparse_rows_gather_and_multiply_in_blocks_as_dense_ones_do(rng, monkeyp
 
     @jax.jit
     def products(rows, weights):
-        backward = jax.linear_transpose(lambda at: rows @ at, weights)(slopes)[0]
+        backward = jax.linear_transpose(lambda at: rows @ at, weights)(jax.numpy.asarray(slopes))[0]
         return (
             rows @ weights,
             backward,
             rows[positions] @ weights,
-            matrices.gram(rows, center, weights[:, 0]),
+            matrices.gram(rows, jax.numpy.asarray(center), weights[:, 0]),
         )
 
     moved, taken = (dense - center) * weights[:, 0], dense[positions] * (positions >= 0)[:, None]

@@ -29,7 +29,7 @@ def start(features=FEATURES, votes=VOTES, weights=None, model=MODEL):
 
 def targets_of(soft_labels, class_prior, votes):
     weak = joint.WeakLabels(*map(np.array, (soft_labels, class_prior, votes)))
-    return jax.jit(make_targets)(KEY, weak, np.ones(len(votes)), 0.2, 0.2)
+    return jax.jit(make_targets)(KEY, weak, np.ones(len(votes)), 0.2)
 
 
 def test_the_targets_keep_what_is_not_the_class_prior():
@@ -91,7 +91,7 @@ def test_the_prior_is_surer_than_sources_that_err_at_random():
     votes = make_votes(LABELS, [0.6] * 6, 0.6)
     soft = softmax(np.log(3) * (votes[:, :, None] == np.arange(3)).sum(axis=1), axis=1)
     weak = joint.WeakLabels(soft, UNIFORM, votes.astype(VOTES.dtype))
-    probabilities = MODEL.init(KEY, FEATURES, weak, np.ones(ROWS)).probabilities
+    probabilities = np.asarray(MODEL.init(KEY, FEATURES, weak, np.ones(ROWS)).probabilities)
     accuracy = np.mean(probabilities.argmax(axis=1) == LABELS)
     assert accuracy > 0.93 > 0.75 > soft.max(axis=1).mean()
     assert probabilities.max(axis=1).mean() == pytest.approx(accuracy, abs=0.05)

@@ -236,11 +236,11 @@ def test_features_and_votes_in_different_orders_are_refused():
         fitted(features=features, votes=votes)
 
 
-@pytest.mark.parametrize("share", [0.005, 0.02])
-def test_a_rare_class_stays_rare(rng, share):
-    truth, rows = rng.random(8000) < share, rng.normal(size=(8000, 10))
+@pytest.mark.parametrize("cut", [2.7, 3.0])
+def test_a_rare_class_stays_rare(rng, cut):
+    truth, rows = rng.random(8000) < 0.005, rng.normal(size=(8000, 10))
     rows[truth, :4] += 2
-    votes = np.c_[np.where(rows[:, :2] > 2.7, 1, -1), np.where(rows[:, 2:4] < -0.5, 0, -1)]
+    votes = np.c_[np.where(rows[:, :2] > cut, 1, -1), np.where(rows[:, 2:4] < -0.5, 0, -1)]
     predicted = fitted(features=rows, votes=votes, abstain=-1).predict(rows)
     assert predicted.sum() < 5 * truth.sum()
     assert predicted[truth].mean() > 0.5

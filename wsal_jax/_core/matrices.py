@@ -61,7 +61,7 @@ class SparseRows:
 
     def __getitem__(self, positions: Int[Array, " taken"]) -> "SparseRows":
         """Some rows, each at most twice. A position of -1 gives an empty row."""
-        old = jnp.asarray(self.starts)
+        old, positions = jnp.asarray(self.starts), jnp.asarray(positions)
         lengths = jnp.where(positions >= 0, old[positions + 1] - old[positions], 0)
         starts = jnp.pad(jnp.cumsum(lengths, dtype=jnp.int32), (1, 0))
         size = min(max(len(positions), 2 * _LONGEST) * self.room, 2 * len(self.values))

@@ -22,7 +22,13 @@ from wsal_jax.joint.model import PerRow, Request, labels_by_row
 from wsal_jax.joint.posterior import Mode, Scales, posterior_mode
 from wsal_jax.joint.scaling import fit_scaling
 from wsal_jax.joint.source_bias import SAMPLED_ROWS, add_source_bias
-from wsal_jax.joint.targets import WeakLabels, WeakTargets, balanced_targets, make_targets
+from wsal_jax.joint.targets import (
+    WeakLabels,
+    WeakTargets,
+    balanced_targets,
+    make_targets,
+    rare_class_logits,
+)
 
 Answers = Int[Array, " answers"]
 
@@ -107,7 +113,8 @@ class Classifier:
         scales: The prior's standard deviations.
         ridge: The penalty of the fit to the votes, for rows of unit mean square norm.
         held_out_share: The share of rows that sets its temperature.
-        rarity: Below this fraction of an even share of the rules' votes, a class counts as rare.
+        overruling: A class is believed to be as rare as in the votes of unipolar rules once the
+            balanced fit gives it this many times as many of the voted rows.
         tol: The relative step at which the fit to the votes stops.
         n_landmarks: Of the kernel features.
         n_directions: The rank of the error along the directions that predict votes.
@@ -138,7 +145,7 @@ class Classifier:
     scales: Scales = dataclasses.field(default_factory=Scales)
     ridge: Scalar = 1.0
     held_out_share: Scalar = 0.2
-    rarity: Scalar = 0.2
+    overruling: Scalar = 2.0
     tol: Scalar = 0.01
     n_landmarks: int = static(default=128)
     n_directions: int = static(default=32)
@@ -256,7 +263,7 @@ def _init(
     if votes is not None:
         weak = votes if isinstance(votes, WeakLabels) else _weak_labels(model, votes, weights)
         chex.assert_shape(weak.probabilities, (len(pool), model.n_classes))
-        targets = make_targets(key, weak, weights, model.held_out_share, model.rarity)
+        targets = make_targets(key, weak, weights, model.held_out_share)
     prior = _prior(model, columns, targets, weights, logits is not None)
     zero, none = jnp.zeros((), weights.dtype), jnp.zeros(0, jnp.int32)
     mode = Mode(prior.mean, zero + 1, zero, prior.status)
@@ -290,6 +297,8 @@ def _prior(
         if targets is None:
             raise ValueError("logits are calibrated on the votes. Pass both.")
         prior = prior.beside(priors.logits_prior(taught.parts[1], targets))
+    if targets is not None:
+        prior = prior.shifted(rare_class_logits(targets, prior.mean(taught), model.overruling))
     if targets is not None and model.n_directions:
         prior = add_source_bias(prior, taught, targets, model.n_directions, 3 * model.tol)
     if model.class_prior is not None:
@@ -298,8 +307,7 @@ def _prior(
         rows = spread_rows(weights, SAMPLED_ROWS) if len(block) > SAMPLED_ROWS else slice(None)
         prior = prior.beside(priors.flat_prior(block[rows], model.n_classes, weights[rows]))
     is_spare = jnp.arange(model.n_classes) >= model.n_classes - model.n_spare
-    bias = jnp.where(is_spare, priors.RULED_OUT, prior.mean.bias)
-    return dataclasses.replace(prior, mean=Layer(prior.mean.weights, bias))
+    return prior.shifted(jnp.where(is_spare, priors.RULED_OUT, jnp.zeros_like(prior.mean.bias)))
 
 
 @jit

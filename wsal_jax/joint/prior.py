@@ -40,6 +40,10 @@ class WeakPrior:
     sample_size: Float[Array, ""]
     status: Status
 
+    def shifted(self, logits: Float[Array, " classes"]) -> "WeakPrior":
+        """The prior with these added to its intercepts."""
+        return dataclasses.replace(self, mean=Layer(self.mean.weights, self.mean.bias + logits))
+
     def beside(self, other: "WeakPrior") -> "WeakPrior":
         """The prior for these columns followed by the other's. The two means add up."""
         weights = jnp.concatenate([self.mean.weights, other.mean.weights])
@@ -131,7 +135,7 @@ def match_shares(
         jnp.zeros_like(prior.mean.bias),
         default_tolerance(logits.dtype),
     )
-    return dataclasses.replace(prior, mean=Layer(prior.mean.weights, prior.mean.bias + shift))
+    return prior.shifted(shift)
 
 
 def logit_spread(logits: PerClass, weights: PerRow) -> Float[Array, ""]:

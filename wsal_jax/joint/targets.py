@@ -42,7 +42,9 @@ class WeakTargets:
         likelihoods: p(votes | class) for each row, up to a factor a row.
         class_prior: The soft label of a row about which nothing is known.
         unipolar_share: The share of votes that come from sources that only ever vote one class.
-        intercepts: What to add to the logits of a classifier that saw balanced classes.
+        intercepts: What to add to the logits of a classifier that saw balanced classes. How
+            often unipolar rules vote a class says more about how many were written than about the
+            class, so their class prior is not believed.
         votes: The votes of the busiest sources.
         weights: The row weights.
         held_out: The rows set aside to judge a classifier trained on the others.
@@ -75,7 +77,7 @@ class WeakTargets:
 
 
 def make_targets(
-    key: PRNGKeyArray, weak: WeakLabels, weights: PerRow, held_out_share: Scalar, rarity: Scalar
+    key: PRNGKeyArray, weak: WeakLabels, weights: PerRow, held_out_share: Scalar
 ) -> WeakTargets:
     """Split each soft label `q` into `m * class_prior + excess`, with `m` as large as it can be.
 
@@ -97,8 +99,7 @@ def make_targets(
     excess = _above_least(likelihoods) * class_prior[None]
     # Rounding leaves crumbs on silent rows, which balancing would blow up.
     excess = jnp.where(excess > 1e-4, excess, 0)
-    by_rules = _rare_class_logits(weights @ excess, rarity) * (lowest.min() < highest.max())
-    logs = (1 - unipolar_share) * jnp.log(class_prior + 1e-9) + unipolar_share * by_rules
+    logs = (1 - unipolar_share) * jnp.log(class_prior + 1e-9)
     held_out = jax.random.uniform(key, weights.shape, jnp.float32) < held_out_share
     parts = unipolar_share, logs - logs.mean(), votes, weights, held_out
     return WeakTargets(excess, likelihoods, class_prior, *parts)
@@ -144,14 +145,22 @@ def inverse_temperature(targets: WeakTargets, logits: PerClass) -> Float[Array, 
     return jax.nn.softmax(-jax.lax.map(loss, factors)) @ factors
 
 
-def _rare_class_logits(totals: Float[Array, " classes"], rarity: Scalar) -> Array:
-    """How far to believe that a class which unipolar rules seldom vote is rare.
+def rare_class_logits(
+    targets: WeakTargets, logits: PerClass, overruling: Scalar
+) -> Float[Array, " classes"]:
+    """What to add to `logits` that give a class far more of the voted rows than the rules do.
 
-    Their counts say more about how many rules were written than about the class, so a class with
-    more than `rarity` times an even share counts as even. Far below that, its share is believed.
+    Balancing has then overruled the rules, and the class gets back the log of its share of the
+    votes, over an even share. Half of that is added where the ratio of rows is `overruling`.
     """
-    ratios = (totals + 1) / (totals + 1).mean()
-    return jnp.log(jnp.maximum(jnp.minimum(ratios, 1), ratios**2 / (ratios**2 + rarity**2)))
+    voted = targets.weights @ targets.excess
+    is_predicted = logits == logits.max(axis=1, keepdims=True)
+    predicted = (targets.weights * targets.excess.sum(axis=1)) @ is_predicted
+    # Twenty imaginary rows keep a handful of real ones from counting as evidence.
+    belief = jax.nn.sigmoid(8 * jnp.log((predicted + 20) / (voted + 20) / overruling))
+    return (
+        targets.unipolar_share * belief * jnp.log(jnp.minimum((voted + 1) / (voted + 1).mean(), 1))
+    )
 
 
 def _busiest(votes: Int[Array, "rows sources"], weights: PerRow) -> Array:
