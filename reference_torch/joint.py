@@ -90,7 +90,8 @@ def start(
     voted, winners = excess.sum(dim=0), (x @ mean).argmax(dim=1)
     predicted = torch.zeros_like(voted).index_add(0, winners, excess.sum(dim=1))
     belief = (8 * ((predicted + 20) / (voted + 20) / 2).log()).sigmoid()
-    mean[-1] += unipolar * belief * ((voted + 1) / (voted + 1).mean()).clamp(max=1).log()
+    others = (voted.sum() - voted) / (n_classes - 1)
+    mean[-1] += unipolar * belief * ((voted + 1) / (others + 1)).clamp(max=1).log()
     return Prior(mean, *source_bias(x[:, :-1], x @ mean, indicators.flatten(1), held_out))
 
 

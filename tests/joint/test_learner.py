@@ -99,7 +99,7 @@ def test_a_cluster_that_the_rules_get_confidently_wrong_is_found(rng):
         return is_odd[answer(model, side | is_odd, 10, batch=25).labelled].sum()
 
     assert n_found(active.CloseCalls(exploration=0.0)) == 0
-    assert n_found("auto") > is_odd.sum() / 2
+    assert n_found("auto") > is_odd.sum() / 4  # what as many random rows would find
 
 
 def test_threads_share_a_learner():

@@ -26,6 +26,7 @@ NEW = blobs(seed=1)
 RARE = blobs(2, shares=[0.85, 0.15])
 EXCEPTIONS = {
     "check_fit_score_takes_y": "the second argument of fit is called votes",
+    "check_supervised_y_2d": "one column is one source of votes, which needs no warning",
 }
 
 

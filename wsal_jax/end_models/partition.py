@@ -24,6 +24,14 @@ class PackedRows:
     values: Float[Array, "rows length"]
     width: int = static()
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self), self.width
+
+    @property
+    def dtype(self) -> Any:
+        return self.values.dtype
+
     def __len__(self) -> int:
         return len(self.values)
 

@@ -1,6 +1,7 @@
 """`WeakClassifier`: a classifier taught by votes, and corrected by any true labels."""
 
 import dataclasses
+import inspect
 import traceback
 from numbers import Real
 from typing import Any
@@ -242,7 +243,7 @@ def _check_given(votes: Any) -> None:
     """`cross_val_predict` recodes each column of `y` by itself, unless its method is "predict"."""
     if votes is None:
         raise ValueError("fit requires y to be passed, but the target y is None. Pass the votes.")
-    for frame, _ in traceback.walk_stack(None):
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
         local = frame.f_locals if frame.f_code.co_name == "_fit_and_predict" else {}
         if local.get("method", "predict") != "predict" and np.ndim(local.get("y")) == 2:
             raise ValueError(

@@ -150,17 +150,16 @@ def rare_class_logits(
 ) -> Float[Array, " classes"]:
     """What to add to `logits` that give a class far more of the voted rows than the rules do.
 
-    Balancing has then overruled the rules, and the class gets back the log of its share of the
-    votes, over an even share. Half of that is added where the ratio of rows is `overruling`.
+    Balancing has then overruled the rules, and the class gets back the log of its votes over the
+    other classes' mean. Half of that is added where the ratio of rows is `overruling`.
     """
     voted = targets.weights @ targets.excess
     is_predicted = logits == logits.max(axis=1, keepdims=True)
     predicted = (targets.weights * targets.excess.sum(axis=1)) @ is_predicted
     # Twenty imaginary rows keep a handful of real ones from counting as evidence.
     belief = jax.nn.sigmoid(8 * jnp.log((predicted + 20) / (voted + 20) / overruling))
-    return (
-        targets.unipolar_share * belief * jnp.log(jnp.minimum((voted + 1) / (voted + 1).mean(), 1))
-    )
+    others = (voted.sum() - voted) / (len(voted) - 1)
+    return targets.unipolar_share * belief * jnp.log(jnp.minimum((voted + 1) / (others + 1), 1))
 
 
 def _busiest(votes: Int[Array, "rows sources"], weights: PerRow) -> Array:
