@@ -144,6 +144,17 @@ def test_other_frame_libraries_are_matched_by_name(frame):
     assert features.tolist() == [[1, 2]]
 
 
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_frames_of_probabilities_and_of_sets(frame):
+    soft = Votes.from_soft(frame({"spam": [1.0, None], "ham": [0, None]}), classes=["ham", "spam"])
+    assert soft.to_dense().tolist() == [[1], [-1]]
+    with pytest.raises(ValueError, match=r"missing \['ham'\]"):
+        Votes.from_soft(frame({"spam": [1.0], "hma": [0.0]}), classes=["ham", "spam"])
+    sets = Votes.from_sets(frame({"a": [["x", "y"], ["z"]], "b": [["x"], None]}))
+    assert (sets.sources, sets.classes.tolist()) == (("a", "b"), ["x", "y", "z"])
+    assert sets.to_entries().weights.tolist() == [0.5, 0.5, 1, 1]
+
+
 def test_copied_features_do_not_follow_later_edits():
     frame = pd.DataFrame(np.zeros((2, 2)))
     kept = as_features(frame, copy=True)[0]

@@ -107,6 +107,7 @@ def decay(step):
 def test_settings_keep_schedules_options_and_types(reloaded):
     plan = reloaded(Plan("sgd", decay, {"nesterov": True}), decay)
     assert (plan.learning_rate(1), dict(plan.options)) == (0.05, {"nesterov": True})
+    assert reloaded(wsal.LabelModel(groups=[{"a", "b"}])).groups == [{"a", "b"}]
     assert reloaded(joint.Classifier(dtype=jnp.float32)).dtype == np.float32
 
 

@@ -129,7 +129,7 @@ def _first_misplaced(index: Any, other: Any) -> tuple[int, Any, Any] | None:
     """The first row at which two orders of the same labels differ, with its label in each."""
     if len(index) != len(other):
         return None
-    if hasattr(index, "equals") and index.equals(other):
+    if index is other or np.array_equal(index, other):
         return None
     # A missing label differs from itself, so all stand as None.
     first, second = (

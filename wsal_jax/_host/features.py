@@ -111,7 +111,7 @@ def _as_floats(array: np.ndarray, what: str) -> np.ndarray:
 def _from_frame(frame: nw.DataFrame) -> np.ndarray:
     if set(frame.schema.values()) in ({nw.Float32()}, {nw.Float64()}):
         return _as_floats(frame.to_numpy(), "features")
-    parts = [_from_column(column, f"column {column.name!r}") for column in frame.iter_columns()]
+    parts = [_from_column(frame.get_column(name), f"column {name!r}") for name in frame.columns]
     return np.stack(parts, axis=1) if parts else np.empty((len(frame), 0))
 
 

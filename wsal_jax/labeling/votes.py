@@ -7,12 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from wsal_jax._host.alignment import brief, check_aligned, column_names, computed, row_index
+from wsal_jax._host.alignment import (
+    brief,
+    check_aligned,
+    column_names,
+    computed,
+    read_frame,
+    row_index,
+)
 from wsal_jax._host.extras import require
 from wsal_jax.labeling.answers import Spellings, confident_entries, read_confidence
 from wsal_jax.labeling.coding import Coding, factorize_labels, find_coding, stated_coding
 from wsal_jax.labeling.entries import Entries, number_ids
 from wsal_jax.labeling.factors import Factor, as_array, factorize, factorize_frame
+
+_SETS = set | frozenset | list | tuple | np.ndarray
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,9 +102,11 @@ class Votes:
     def from_soft(cls, probabilities: Any, *, classes: Any = None, sources: Any = None) -> "Votes":
         """Votes from class probabilities of shape (rows, sources, classes), or (rows, classes).
 
-        Each vote sums to 1. One that is all NaN or all zero abstains.
+        Each vote sums to 1. One that is all NaN or all zero abstains. A frame's columns are matched
+        by name if they name any of the `classes`.
         """
-        mass = np.asarray(probabilities, float)
+        probabilities = computed(probabilities)
+        mass = _masses(probabilities, classes)
         mass = mass[:, None] if mass.ndim == 2 else mass
         if mass.ndim != 3:
             raise ValueError(f"expected shape (rows, sources, classes), not {mass.shape}.")
@@ -115,15 +126,20 @@ class Votes:
         entries = Entries.of(at, by, labels, mass[at, by, labels] / total[at, by])
         named = sources is not None
         votes = cls(coding.classes, names, named, n_rows, coding.abstain, entries=entries)
-        return replace(votes, index=computed(row_index(probabilities)))
+        return replace(votes, index=row_index(probabilities))
 
     @classmethod
     def from_sets(cls, sets: Any, *, classes: Any = None, sources: Any = None) -> "Votes":
         """Votes that each allow several classes, such as all but one.
 
-        `sets` is a Boolean array of shape (rows, sources, classes), or rows of cells that are each
-        a set of labels, one label or None. A vote that allows every class, or none, abstains.
+        `sets` is a Boolean array of shape (rows, sources, classes), or a frame or rows of cells
+        that are each a set of labels, one label or None. A vote that allows every class, or none,
+        abstains.
         """
+        sets = computed(sets)
+        index = row_index(sets)
+        if read := read_frame(sets):
+            sets, sources = read[0].rows(), read[1] if sources is None else sources
         if getattr(sets, "ndim", None) != 3:
             sets, classes = _set_mask(sets, classes, sources)
         allowed = np.asarray(sets)
@@ -131,7 +147,7 @@ class Votes:
             raise ValueError("a mask of sets must be Boolean. Give probabilities to from_soft.")
         size = allowed.sum(axis=2, keepdims=True)
         mass = allowed * (size < allowed.shape[2]) / np.maximum(size, 1)
-        return cls.from_soft(mass, classes=classes, sources=sources)
+        return replace(cls.from_soft(mass, classes=classes, sources=sources), index=index)
 
     @classmethod
     def from_answers(
@@ -186,8 +202,8 @@ class Votes:
         if dtype != np.dtype(object) or self.entries is None or self.entries.mass is None:
             return np.array(self.to_dense(), dtype, copy=copy)
         cells = np.fromiter(({} for _ in range(math.prod(self.shape))), object).reshape(self.shape)
-        for row, source, code, mass in zip(*(own.tolist() for own in self.entries), strict=True):
-            cells[row, source][code] = mass
+        for row, source, code, mass in zip(*self.entries[:3], self.entries.mass, strict=True):
+            cells[row, source][int(code)] = float(mass)
         return cells
 
     def __getitem__(self, rows: Any) -> "Votes":
@@ -285,6 +301,16 @@ def from_columns(
     return Votes(coding.classes, tuple(names), True, len(codes), coding.abstain, codes, index=index)
 
 
+def _masses(probabilities: Any, classes: Any) -> np.ndarray:
+    if (read := read_frame(probabilities)) is None:
+        return np.asarray(probabilities, float)
+    from wsal_jax._host.features import as_features
+
+    names = None if classes is None else column_names(stated_coding(classes).classes.tolist())
+    like = (len(names), names) if names and not set(names).isdisjoint(read[1] or ()) else None
+    return as_features(probabilities, like=like, finite=False)[0].astype(float)
+
+
 def _answer_columns(data: Any) -> tuple[dict[str, Factor], bool]:
     """A factor for each source by name, and whether the user gave the names."""
     if columns := factorize_frame(data, np.inf):
@@ -309,7 +335,7 @@ def _set_mask(sets: Any, classes: Any, sources: Any) -> tuple[np.ndarray, np.nda
         (i, j, label)
         for i, row in enumerate(sets)
         for j, cell in enumerate(row)
-        for label in (cell if isinstance(cell, set | frozenset | list | tuple) else [cell])
+        for label in (cell if isinstance(cell, _SETS) else [cell])
     ]
     rows, columns, labels = np.array(members, dtype=object).reshape(-1, 3).T
     factor = factorize(labels, lambda i: f"row {rows[i]}, source {names[columns[i]]!r}")

@@ -20,6 +20,11 @@ _KEPT_CELLS = (*PLAIN, np.ndarray, date, datetime, timedelta, Decimal)
 
 def describe_data(value: Any) -> Record | None:
     """The record of a value that is known by what it can do, rather than by its exact class."""
+    if isinstance(value, type):
+        is_dtype = hasattr(value, "dtype")  # such as jnp.float32
+        return Record("dtype", {"name": np.dtype(value).name}) if is_dtype else None
+    if isinstance(value, np.dtype):
+        return Record("dtype", {"name": value.name})
     if hasattr(value, "iloc") and value.ndim == 1:
         return Record("series", {"values": _column(value), "index": _labels(value.index)})
     if hasattr(type(value), "columns"):
@@ -28,13 +33,12 @@ def describe_data(value: Any) -> Record | None:
         return Record("rule", {"settings": settings})
     if isinstance(value, os.PathLike):
         return Record("path", {"text": os.fspath(value)})
-    if isinstance(value, np.dtype) or (isinstance(value, type) and hasattr(value, "dtype")):
-        return Record("dtype", {"name": np.dtype(value).name})
     return None
 
 
 def _write_votes(votes: Any) -> dict[str, Any]:
-    return {"index": None if votes.index is None else _labels(votes.index)}
+    labels = {"index": votes.index, "row_ids": votes.row_ids}
+    return {name: None if own is None else _labels(own) for name, own in labels.items()}
 
 
 def _read_votes(cls: Any, **fields: Any) -> Any:
@@ -62,7 +66,7 @@ def _read_rule(_: Any, settings: dict[str, Any]) -> Any:
 
 def _write_frame(frame: Any) -> dict[str, Any]:
     if hasattr(frame, "iloc"):
-        columns = [_column(column) for _, column in frame.items()]
+        columns: list[Any] = [_column(column) for _, column in frame.items()]
         names, index = _labels(frame.columns), _labels(frame.index)
         return {"library": "pandas", "names": names, "columns": columns, "index": index}
     read = read_frame(frame)
@@ -154,6 +158,9 @@ KINDS = {
         "items",
         lambda own: {"items": vars(own)},
         lambda cls, items: cls(**items),
+    ),
+    "set": Schema(
+        "builtins:set", "items", lambda own: {"items": list(own)}, lambda cls, items: cls(items)
     ),
     "dtype": Schema("numpy:dtype", "name", read=lambda cls, name: cls(name)),
     "path": _as_text("pathlib:Path"),

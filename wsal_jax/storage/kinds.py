@@ -12,7 +12,7 @@ _POSTERIOR = (
     "coef factor center level level_variance noise_variance prior_variance ratio dof "
     "log_evidence summary prior is_partial"
 )
-_CLOSE_CALLS = "power exploration half_life n_close n_uniform"
+_CLOSE_CALLS = "power exploration half_life n_close n_uniform n_far"
 
 
 def _write_plan(plan: Any) -> dict[str, Any]:
@@ -49,7 +49,8 @@ SETTINGS = {
     "prior": Schema(".blr:Prior", "mean cov noise unit intercept standardize"),
     "robust": Schema(
         ".blr:Robust",
-        "threshold suspicion min_error max_growth max_share min_rows exact_steps max_passes",
+        "threshold suspicion min_error max_growth caution max_share min_rows exact_steps "
+        "max_passes",
     ),
     "classifier_settings": Schema(
         ".joint:Classifier",

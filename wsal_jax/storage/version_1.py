@@ -146,7 +146,7 @@ def _on_new_columns(layer: Record, columns: Fields) -> Record:
     if is_sparse:
         bias += np.clip(-center * factor, -limit, limit) @ weights[: len(factor)]
     if columns.teaches_kernel:
-        weights[: len(factor)] *= np.sqrt(max(np.count_nonzero(factor), 1) / len(factor))
+        weights[: len(factor)] *= np.sqrt(max(int(np.count_nonzero(factor)), 1) / len(factor))
     return _record("layer", weights=weights, bias=bias)
 
 
@@ -166,7 +166,7 @@ def _regressor(old: Fields) -> Record:
     kept = {name: getattr(tally, name) for name in ("basis", "prior", "output_shape", "kept")}
     reader = _record(
         "regression_input",
-        featurizer=_featurizer(*old._like, False),
+        featurizer=_featurizer(old._like[0], old._like[1], False),
         function=old._function,
         output_shape=tally.output_shape,
     )
