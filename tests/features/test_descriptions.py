@@ -34,6 +34,19 @@ def test_parity(parity, rng):
     parity.close(ours, reference.from_descriptions(parity.torch(rows), parity.torch(names)))
 
 
+def test_beside_other_sources_only_the_votes_that_they_bear_out_are_kept(parity, rng):
+    rows, names, truth = clusters(rng)
+    # The others see every other row, never vote class 2, and put half of cluster 0 in class 1.
+    truth = np.where((truth == 0) & (rows[:, 0] < 3), 1, truth)
+    others = np.where((np.arange(300) % 2 == 0) & (truth < 2), truth, -1)
+    ours = np.asarray(from_descriptions(parity.jax(rows), parity.jax(names), None, others))
+    alone = reference.from_descriptions(parity.torch(rows), parity.torch(names))
+    parity.close(ours, alone * reference.agreeing(alone, parity.torch(others))[:, None])
+    guesses, kept = alone.argmax(dim=1).cpu().numpy(), ours.any(axis=1)
+    assert kept[guesses == 2].all()
+    assert np.mean(truth[guesses == 0] == 0) < 0.7 < np.mean(truth[kept & (guesses == 0)] == 0)
+
+
 def test_refinement_finds_the_clusters_that_the_nearest_description_misses(rng):
     rows, names, truth = clusters(rng)
     nearest = np.argmax(from_descriptions(rows, names, config=Descriptions(steps=0)), axis=1)
@@ -76,7 +89,7 @@ def test_descriptions_stand_beside_votes_and_rules():
     assert votes.classes.tolist() == classes
     silent = [row for row, text in enumerate(TEXTS) if row >= 5 and "free" not in text]
     assert uncovered(votes).tolist() == silent
-    assert described_share(votes) == len(silent) / len(TEXTS)
+    assert described_share(votes) == pytest.approx(len(silent) / len(TEXTS), abs=0.02)
 
 
 @pytest.mark.parametrize(

@@ -38,8 +38,8 @@ def weak_votes(
     """All the sources that are given, side by side, or None if there is none.
 
     Args:
-        pool: the rows as the user gave them, and `matrix` their features. Only rules read the
-            first, and only descriptions the second.
+        pool: the rows as the user gave them, and `matrix` their features. Only descriptions need
+            the matrix.
         votes: in any form that `as_votes` reads, with `abstain`.
         rules: labeling functions, or the path of a rules file.
         descriptions: a mapping from each class to a few words, or a list of the classes' names.
@@ -51,6 +51,11 @@ def weak_votes(
         classes = list(descriptions)
     if votes is not None:
         parts.append(read_votes(votes, classes, abstain))
+        if matrix is not None and len(parts[0]) != matrix.shape[0]:
+            raise ValueError(
+                f"the votes have {len(parts[0]):,} rows and the pool {matrix.shape[0]:,}. "
+                "Give one row of votes for each row of the pool."
+            )
     if rules is not None and (rules := _read(rules)):
         if featurizer.has_text:
             pool = computed(pool)
@@ -58,12 +63,7 @@ def weak_votes(
             rules = [_on_texts(rule, texts) for rule in rules]
         parts.append(apply(rules, pool, classes=classes, abstain=abstain))
     if descriptions is not None:
-        parts.append(_description_votes(featurizer, matrix, descriptions))
-    if len({len(part) for part in parts}) > 1:
-        raise ValueError(
-            f"the votes have {len(parts[0]):,} rows and the pool {len(parts[-1]):,}. "
-            "Give one row of votes for each row of the pool."
-        )
+        parts.append(_description_votes(featurizer, matrix, descriptions, parts))
     if len(parts) < 2:
         return parts[0] if parts else None
     joined = join_votes(*parts, classes=classes)
@@ -120,21 +120,33 @@ def _read_descriptions(descriptions: Any, classes: Any) -> dict[Any, str]:
     return {label: text for text, label in texts.items()}
 
 
-def _description_votes(featurizer: Featurizer, matrix: Any, descriptions: dict[Any, str]) -> Votes:
+def _description_votes(
+    featurizer: Featurizer, matrix: Any, descriptions: dict[Any, str], beside: list[Votes]
+) -> Votes:
     if featurizer.text is None:
         raise ValueError(
             "descriptions need text to compare with. Pass a list of texts as the pool, or name "
             "the frame's text column with text=."
         )
     rows, names, has_text = _in_one_space(featurizer.text, matrix, descriptions)
-    mass = np.zeros((len(rows), len(names)))
-    if has_text.any():
-        size = bucket(len(rows))
-        padded = pad_rows(rows, size), names, pad_rows(has_text.astype(rows.dtype), size)
-        mass[has_text] = np.asarray(host_call(from_descriptions)(*padded))[: len(rows)][has_text]
-        mass[mass < _NEGLIGIBLE] = 0
-        mass[has_text] /= mass[has_text].sum(axis=1, keepdims=True)
+    size, weights = bucket(len(rows)), has_text.astype(rows.dtype)
+    others = pad_rows(_plurality(beside), size, -1) if beside else None
+    found = host_call(from_descriptions)(
+        pad_rows(rows, size), names, pad_rows(weights, size), others
+    )
+    mass = np.asarray(found)[: len(rows)]
+    mass = np.where(has_text[:, None] & (mass >= _NEGLIGIBLE), mass, 0)
+    mass /= np.maximum(mass.sum(axis=1, keepdims=True), _NEGLIGIBLE)
     return Votes.from_soft(mass, classes=list(descriptions), sources=[DESCRIPTIONS])
+
+
+def _plurality(parts: list[Votes]) -> np.ndarray:
+    """The class with most votes on each row, or -1 where there is no vote or a tie."""
+    counts = np.zeros((len(parts[0]), len(parts[0].classes)), np.float32)
+    for entries in map(Votes.to_entries, parts):
+        np.add.at(counts, (entries.rows, entries.labels), entries.weights)
+    is_top = counts == counts.max(axis=1, keepdims=True)
+    return np.where(is_top.sum(axis=1) == 1, counts.argmax(axis=1), -1).astype(np.int32)
 
 
 def _in_one_space(
