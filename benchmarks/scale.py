@@ -13,6 +13,7 @@ import wsal_jax as wsal
 from benchmarks.measure import Measurement, apart, measure_call
 from wsal_jax.datasets import make_votes
 
+NEEDS_DATA = False
 ACCURACY = np.linspace(0.6, 0.9, 50)
 COVERAGE = np.random.default_rng(0).uniform(0.05, 0.5, 50)
 VOTE_ROWS, POOL_ROWS, BLOCK_ROWS = 50_000_000, 2_000_000, 1_000_000

@@ -77,14 +77,13 @@ def seek(
 
 def normal_scores(values: Tensor) -> Tensor:
     """The standard normal's quantile at each value's mid-rank."""
-    return torch.erfinv(2 * _mid_ranks(values) - 1) * 2**0.5
+    return torch.erfinv((values[:, None] - values[None]).sign().mean(dim=1)) * 2**0.5
 
 
-def evened(pool: Tensor, share: float) -> Tensor:
-    """Each column moved this share of the way to its ranks, which get its mean and deviation."""
-    ranks = torch.stack([_mid_ranks(column) for column in pool.T], dim=1)
-    ranks = (ranks - ranks.mean(dim=0)) / ranks.std(dim=0) * pool.std(dim=0) + pool.mean(dim=0)
-    return pool + share * (ranks - pool)
+def normal_columns(pool: Tensor) -> Tensor:
+    """Each column's normal scores, given its own mean and deviation."""
+    scores = torch.stack([normal_scores(column) for column in pool.T], dim=1)
+    return (scores - scores.mean(dim=0)) / scores.std(dim=0) * pool.std(dim=0) + pool.mean(dim=0)
 
 
 def simulate(
@@ -103,10 +102,6 @@ def simulate(
         mean = posterior(pool[known], targets[known], 0 * cov[0], cov, noise)[0]
         errors.append((test_features @ mean - test_targets).abs().mean())
     return picks, torch.stack(errors)
-
-
-def _mid_ranks(values: Tensor) -> Tensor:
-    return ((values[:, None] - values[None]).sign() + 1).mean(dim=1) / 2
 
 
 def _covariance(pool: Tensor, known: list[int], precision: Tensor) -> Tensor:

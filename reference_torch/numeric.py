@@ -40,7 +40,7 @@ def fit(values: Tensor, steps: int) -> tuple[Tensor, Tensor, Tensor]:
 def unbiased_targets(
     values: Tensor, bias: Tensor, scale: Tensor, noise: Tensor, variance: float
 ) -> tuple[Tensor, Tensor]:
-    """Each row's weighted least-squares estimate of y, and the share of its variance that is y's."""
+    """Each row's weighted least-squares estimate of y, and y's share of its variance."""
     precision = torch.where(values.isnan(), 0, scale**2 / noise**2).sum(dim=1)
     estimates = (scale * (values - bias) / noise**2).nansum(dim=1) / precision
     return estimates, variance / (variance + 1 / precision)

@@ -68,22 +68,22 @@ def test_log_improvement_is_the_integral_far_into_the_tail():
 
 @jax.jit
 def by_rank(pool, is_used):
-    return ranks.normal_scores(pool[:, 0], is_used), ranks.evened(pool, is_used, 0.5, 512)
+    return ranks.normal_scores(pool[:, 0], is_used), ranks.normal_columns(pool, is_used, 512)
 
 
 def test_ranks_match_torch_whatever_the_padding(parity, rng):
     pool = np.column_stack([rng.integers(9, size=40) ** 2, rng.lognormal(size=40)])
-    scores, evened = by_rank(parity.jax(pool), np.arange(40) < 33)
+    scores, columns = by_rank(parity.jax(pool), np.arange(40) < 33)
     parity.close(scores[:33], reference.normal_scores(parity.torch(pool[:33, 0])))
-    parity.close(evened[:33], reference.evened(parity.torch(pool[:33]), 0.5))
+    parity.close(columns[:33], reference.normal_columns(parity.torch(pool[:33])))
 
 
 @given(st.integers(0, 2**31), st.integers(1, 40))
 def test_ranks_keep_the_order_and_leave_a_column_of_two_values(seed, n_rows):
     rng = np.random.default_rng(seed)
     pool = np.column_stack([rng.integers(9, size=40) ** 3, rng.random(40) < 0.3]).astype("f4")
-    scores, evened = (np.asarray(it)[:n_rows] for it in by_rank(pool, np.arange(40) < n_rows))
+    scores, columns = (np.asarray(it)[:n_rows] for it in by_rank(pool, np.arange(40) < n_rows))
     order = np.argsort(pool[:n_rows, 0])
-    for found in (scores, evened[:, 0]):
+    for found in (scores, columns[:, 0]):
         np.testing.assert_array_equal(np.diff(found[order]) > 0, np.diff(pool[order, 0]) > 0)
-    np.testing.assert_allclose(evened[:, 1], pool[:n_rows, 1], atol=1e-5)
+    np.testing.assert_allclose(columns[:, 1], pool[:n_rows, 1], atol=1e-5)

@@ -70,13 +70,14 @@ class LCMD:
 
     def scores(self, state: Clusters, design: RegressionDesign) -> PerRow:
         # The tiny term lets a cluster of exact copies outweigh an empty one.
-        mass = design.weights * state.distances + jnp.finfo(state.distances.dtype).tiny
+        distances = jnp.where(design.is_wild, 0, state.distances)
+        mass = design.weights * distances + jnp.finfo(state.distances.dtype).tiny
         sizes = jax.ops.segment_sum(mass * design.fresh, state.nearest, len(design.known))
         if design.cost is None:
             is_in_largest = state.nearest == sizes.argmax()
-            return design.if_fresh(jnp.where(is_in_largest, state.distances, -jnp.inf))
-        farthest = jax.ops.segment_max(state.distances * design.fresh, state.nearest, len(sizes))
-        gains = (sizes / jnp.where(farthest > 0, farthest, 1))[state.nearest] * state.distances
+            return design.if_fresh(jnp.where(is_in_largest, distances, -jnp.inf))
+        farthest = jax.ops.segment_max(distances * design.fresh, state.nearest, len(sizes))
+        gains = (sizes / jnp.where(farthest > 0, farthest, 1))[state.nearest] * distances
         return design.if_fresh(design.per_cost(gains))
 
     def condition(self, state: Clusters, design: RegressionDesign, position: Position) -> Clusters:

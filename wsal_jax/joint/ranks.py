@@ -10,7 +10,6 @@ from jax.scipy.special import ndtri
 from jaxtyping import Array, Bool, Float
 
 from wsal_jax import blr
-from wsal_jax._core import Scalar
 from wsal_jax.blr.subsampling import sample_rows
 from wsal_jax.blr.summary import Features
 
@@ -22,20 +21,21 @@ def normal_scores(values: Float[Array, " n"], is_used: Bool[Array, " n"]) -> Flo
     return jnp.where(is_used, ndtri(jnp.where(is_used, shares, 0.5)), jnp.nan)
 
 
-def evened(pool: Features, is_used: Bool[Array, " rows"], share: Scalar, max_rows: int) -> Features:
-    """Each column moved this `share` of the way to its ranks, which get its mean and deviation.
+def normal_columns(pool: Features, is_used: Bool[Array, " rows"], max_rows: int) -> Features:
+    """Each column's normal scores, given its own mean and deviation.
 
-    So doses of 1, 10 and 100 come to lie more evenly, and a column of two values stays as it is.
+    So doses of 1, 10 and 100 come to lie evenly, and a column of two values stays as it is. The
+    scores come from at most `max_rows` rows, and are interpolated between those.
     """
     positions, is_drawn = sample_rows(is_used, max_rows)
     count = is_drawn.sum()
     places = jnp.minimum(jnp.arange(len(positions)), count - 1)
     ordered = jnp.sort(jnp.where(is_drawn[:, None], pool[positions], jnp.inf), axis=0)
     knots, weights = ordered[places], (jnp.arange(len(places)) < count).astype(pool.dtype)
-    ranks = jax.vmap(_cdf, (1, 1, None), 1)(ordered, knots, count)
+    ranks = ndtri(jax.vmap(_cdf, (1, 1, None), 1)(ordered, knots, count))
     own, even = (blr.standardizer(blr.moments(part, weights)) for part in (knots, ranks))
     shifts = own.scale[None] * (even(ranks) - own(knots))
-    return pool + share * jax.vmap(jnp.interp, 1, 1)(pool, knots, shifts)
+    return pool + jax.vmap(jnp.interp, 1, 1)(pool, knots, shifts)
 
 
 def _cdf(ordered: Float[Array, " n"], values: Float[Array, " m"], count: Array) -> Array:

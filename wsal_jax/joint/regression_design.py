@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from wsal_jax import blr
 from wsal_jax._core import Scalar, lane, pytree, static
@@ -31,23 +31,23 @@ class Acquisition:
     Attributes:
         ratio: The prior's variance over the noise's, unless the prior states a covariance. A
             kernel takes its fitted ratio where that is larger.
+        ratio_with_votes: The same for fixed features and votes, whose guess leaves them little.
         stretch: The factor on a kernel's fitted length scales.
         n_fourier: How many random Fourier features stand for a kernel.
         candidates: Where the basis widens the rows, this many of a larger pool are drawn.
         max_answers: Of more answers, a sample of this size sets a kernel's scales.
         dtype: The precision of the scores; None is the model's.
-        by_rank: Whether a kernel seeks a goal on the normal scores of the answers' ranks.
-        rank_share: How far each column then moves toward its own ranks, from 0 to 1.
+        by_rank: Whether a kernel seeks a goal on the normal scores of answers and columns.
     """
 
     ratio: Scalar = 100.0
+    ratio_with_votes: Scalar = 1.0
     stretch: Scalar = 0.4
     n_fourier: int = static(default=256)
     candidates: int = static(default=4096)
     max_answers: int = static(default=128)
     dtype: str | None = static(default="float32")
     by_rank: bool = static(default=True)
-    rank_share: Scalar = 0.5
 
 
 @pytree
@@ -59,6 +59,7 @@ class RegressionDesign(Design):
         std: The deviation of the function there, given the answers.
         noise: The deviation of a new answer's noise.
         precisions: Of each row's answers, over that of a new one; None if no noise was stated.
+        is_wild: The rows with a wild cell, whose answers say little of other rows.
         model: The fit to the answers.
         rows: The features in which to score rows.
         center: Their weighted mean.
@@ -71,12 +72,20 @@ class RegressionDesign(Design):
         ranked: For a goal, the design of a model fitted to ranks, if there is one.
     """
 
-    PER_ROW: ClassVar[tuple[str, ...]] = (*Design.PER_ROW, "means", "std", "precisions", "rows")
+    PER_ROW: ClassVar[tuple[str, ...]] = (
+        *Design.PER_ROW,
+        "means",
+        "std",
+        "precisions",
+        "is_wild",
+        "rows",
+    )
 
     means: Targets
     std: Targets
     noise: Float[Array, "*outputs"]
     precisions: PerRow | None
+    is_wild: Bool[Array, " rows"]
     model: blr.Model
     rows: Float[Array, "rows width"]
     center: Float[Array, " width"]
@@ -96,7 +105,8 @@ class RegressionDesign(Design):
         )
 
     def per_cost(self, gains: PerRow) -> PerRow:
-        """Each row's gain over the cost of its answer."""
+        """Each row's gain for the model over the cost of its answer. A wild row gains nothing."""
+        gains = jnp.where(self.is_wild, 0, gains)
         return gains if self.cost is None else gains / self.cost.astype(gains.dtype)
 
 
@@ -130,10 +140,11 @@ def make_design(
         std=jnp.sqrt(prediction.model_variance),
         noise=jnp.sqrt(noise),
         precisions=precisions,
+        is_wild=state.is_wild[design.positions],
         model=latest.model,
         rows=rows,
         center=weights @ rows / weights.sum(),
-        penalty=_penalty(model, rows, settings.ratio),
+        penalty=_penalty(model, rows, settings, state.guess is not None),
         feature_map=feature_map,
         intercept=model.posterior.prior.intercept,
         goal=goal,
@@ -183,13 +194,16 @@ def _feature_map(model: blr.Model, settings: Acquisition) -> blr.FeatureMap:
     return shared.prior_features(jax.random.key(0), settings.n_fourier, settings.stretch)
 
 
-def _penalty(model: blr.Model, rows: Features, ratio: Scalar) -> Float[Array, "width width"]:
+def _penalty(
+    model: blr.Model, rows: Features, settings: Acquisition, has_votes: bool
+) -> Float[Array, "width width"]:
     posterior = model.output(0).posterior if model.separate else model.posterior
     fitted, dtype = _geometric_mean(model.posterior.ratio), rows.dtype
     if posterior.prior.cov is not None:
         return _made_proper(penalty(replace(posterior, ratio=fitted), rows.shape[1], dtype), rows)
-    is_kernel = isinstance(model.feature_map, Nystrom | Fourier)
-    assumed = jnp.maximum(fitted * is_kernel, ratio)
+    assumed = jnp.full_like(fitted, settings.ratio_with_votes if has_votes else settings.ratio)
+    if isinstance(model.feature_map, Nystrom | Fourier):
+        assumed = jnp.maximum(fitted, settings.ratio)
     return penalty(replace(posterior, ratio=assumed), rows.shape[1], dtype)
 
 

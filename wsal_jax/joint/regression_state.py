@@ -26,6 +26,7 @@ class RegressorState:
         weights: How much each row counts in the pool; 0 marks padding.
         hashes: Equal for equal rows.
         fences: The limits of the columns in which the pool has wild cells.
+        is_wild: The rows that have one.
         scaling: Of the pool, once those cells are moved in.
         guess: The regression on the votes.
         positions: The row of each answer; -1 is padding.
@@ -40,6 +41,7 @@ class RegressorState:
     weights: PerRow
     hashes: UInt32[Array, " rows"]
     fences: blr.Fences | None
+    is_wild: Bool[Array, " rows"]
     scaling: blr.Scaling
     guess: Guess | None
     positions: Int[Array, " answers"]

@@ -17,7 +17,7 @@ from wsal_jax.blr.summary import Features, Targets
 from wsal_jax.joint.model import PerRow, Request
 from wsal_jax.joint.numeric import Values
 from wsal_jax.joint.numeric_prior import Calibration, fit_guess, refine
-from wsal_jax.joint.ranks import evened, normal_scores
+from wsal_jax.joint.ranks import normal_columns, normal_scores
 from wsal_jax.joint.regression_design import Acquisition, RegressionDesign, make_design
 from wsal_jax.joint.regression_state import PerAnswer, RegressorState
 
@@ -216,7 +216,7 @@ class Regressor:
 
     def _fit_to_ranks(self, state: RegressorState) -> RegressorState:
         pool = state.clipped(state.pool).astype(state.labels.dtype)
-        pool = evened(pool, state.weights > 0, self.acquisition.rank_share, self.max_quantile_rows)
+        pool = normal_columns(pool, state.weights > 0, self.max_quantile_rows)
         scores = normal_scores(state.labels, state.positions >= 0)
         plain = replace(self, robust=None, prior=blr.Prior())
         return plain.update(replace(state, pool=pool, fences=None), state.positions, scores)
@@ -233,10 +233,9 @@ def _prepare(
 ) -> tuple:
     """The fields of a state from `weights` to `labels`."""
     pool = pool.astype(jnp.result_type(pool, 1.0))
-    weights, fences, clipped = row_weights(weights, len(pool), pool.dtype), None, pool
-    if model.fence is not None:
-        fences = _needed_fences(pool, weights, model.fence, model.max_quantile_rows)
-        clipped = fences(pool)
+    weights = row_weights(weights, len(pool), pool.dtype)
+    fences, is_wild = _needed_fences(model, pool, weights)
+    clipped = pool if fences is None else fences(pool)
     scaling, guess = blr.standardizer(blr.moments(clipped, weights), groups, categorical), None
     if votes is not None:
         chex.assert_shape(votes, (len(pool), None))
@@ -246,18 +245,20 @@ def _prepare(
         rows, units = _as_floats((rows, scaling), jnp.result_type(pool, votes))
         guess = fit_guess(*rows, model.basis, model.prior, units)
     no_answer = jnp.full(1, -1, jnp.int32), jnp.zeros(1, pool.dtype)
-    return weights, row_hashes(pool), fences, scaling, guess, *no_answer
+    return weights, row_hashes(pool), fences, is_wild, scaling, guess, *no_answer
 
 
-def _needed_fences(pool: Features, weights: PerRow, widths: Scalar, max_rows: int) -> blr.Fences:
-    """Fences for the columns that have a wild cell. Along the others a model may extrapolate."""
-    fences = blr.fences(pool, weights, widths=widths, max_rows=max_rows)
-    is_needed = jnp.any(fences.is_wild(pool) & (weights > 0)[:, None], axis=0)
-    low, high = (
-        jnp.where(is_needed, fences.low, -jnp.inf),
-        jnp.where(is_needed, fences.high, jnp.inf),
-    )
-    return replace(fences, low=low, high=high)
+def _needed_fences(
+    model: Regressor, pool: Features, weights: PerRow
+) -> tuple[blr.Fences | None, Bool[Array, " rows"]]:
+    """The fences, and the rows outside them. A column with no wild cell is left to extrapolate."""
+    if model.fence is None:
+        return None, jnp.zeros(len(pool), bool)
+    fences = blr.fences(pool, weights, widths=model.fence, max_rows=model.max_quantile_rows)
+    is_wild = fences.is_wild(pool) & (weights > 0)[:, None]
+    limits = {"low": -jnp.inf, "high": jnp.inf}
+    limits = {end: jnp.where(is_wild.any(0), getattr(fences, end), limits[end]) for end in limits}
+    return replace(fences, **limits), is_wild.any(axis=1)
 
 
 @jit
