@@ -36,7 +36,9 @@ def test_the_learner_and_the_scan_ask_and_predict_alike(x64, rng, settings):
     rows = features[:100], targets[:100], features[100:], targets[100:]
     if "votes" in settings:
         settings = {"votes": simulated_sources(targets[:100], rng)}
-    run = active.simulate(jax.random.key(3), *rows, start=[4, 2], steps=3, batch=4, **settings)
+    run = active.simulate(
+        jax.random.key(3), *rows, start=np.array([4, 2]), steps=3, batch=4, **settings
+    )
     learner = ActiveLearner(rows[0], "regression", random_state=3, **settings)
     learner.tell([4, 2], targets[[4, 2]])
     for picks, error in zip(np.asarray(run.picks), run.rmse[1:], strict=True):

@@ -61,7 +61,9 @@ def test_candidates_of_a_large_pool_give_the_batch_that_all_rows_give(x64, rng, 
 
 def test_log_improvement_is_the_integral_far_into_the_tail():
     z = np.array([-200, -20, -3.01, -2.99, 0, 4], np.float32)
-    scaled = [integrate.quad(lambda t, z=it: t * np.exp(t * z - t * t / 2), 0, np.inf) for it in z]
+    scaled = [
+        integrate.quad(lambda t, z=float(it): t * np.exp(t * z - t * t / 2), 0, np.inf) for it in z
+    ]
     expected = np.log([area for area, _ in scaled]) + stats.norm.logpdf(z)
     np.testing.assert_allclose(jax.jit(optimization.log_improvement)(z), expected, rtol=1e-5)
 

@@ -71,7 +71,8 @@ def test_the_animation_replays_each_answer_and_leaves_the_learner(learner, tmp_p
 
 
 def test_a_simulated_run_is_drawn_like_a_learner():
-    run = active.simulate(jax.random.key(0), X, Y, *TEST, start=np.array([5, 25, 45]), steps=2)
+    options = {"basis": "linear", "robust": None, "start": np.array([5, 25, 45]), "steps": 2}
+    run = active.simulate(jax.random.key(0), X, Y, *TEST, **options)
     assert plots.animate_active_loop(run, X, Y, test=TEST).to_jshtml()
     np.testing.assert_allclose(plt.gcf().axes[1].lines[-1].get_ydata(), run.mae, rtol=1e-4)
     ax = plots.active_pool(run, X, Y)

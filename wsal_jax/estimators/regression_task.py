@@ -45,9 +45,12 @@ class RegressionTask(Task):
         goal: Any,
         strategy: Any,
         seed: int,
+        expanded: bool = False,
     ) -> None:
+        """With `expanded`, the basis function has been applied to the pool and any targets."""
         model, self.function = _read_model(model, basis, prior, goal)
-        self.rows, self.featurizer = apply_function(self.function, features), featurizer
+        self.rows = features if expanded else apply_function(self.function, features)
+        self.featurizer = featurizer
         prior = read_prior(model.prior, model.basis, self.rows.shape[1])
         _check_prior(prior, votes)
         self.model, self.seed, self.votes, self.sources = (
@@ -60,7 +63,11 @@ class RegressionTask(Task):
             self.votes, self.sources = read_numeric_votes(votes, len(features))  # type: ignore[assignment]
         self.strategy = strategy
         strategy = as_strategy(strategy, self.model, self.start)
-        if isinstance(strategy, VarianceReduction) and strategy.targets is not None:
+        if (
+            isinstance(strategy, VarianceReduction)
+            and strategy.targets is not None
+            and not expanded
+        ):
             targets: Any = apply_function(self.function, featurizer(strategy.targets))
             if len(targets) == 0:
                 raise ValueError("the strategy's targets have no rows. Pass some, or None for all.")
@@ -113,7 +120,6 @@ class RegressionTask(Task):
         return jax.tree.map(np.asarray, self.state.model)
 
     def select(self, n: int, available: np.ndarray, pending: np.ndarray, cost: Any) -> np.ndarray:
-        n = int(n)
         if n > (most := self.model.acquisition.candidates):
             available = available.copy()
             for start in progress(range(0, n, most), "picking"):
@@ -137,14 +143,15 @@ class RegressionTask(Task):
         return picks[:n].copy()
 
     def predict(self, features: np.ndarray) -> np.ndarray:
-        return np.array(self._at(Regressor.predict_mean, features))[: len(features)]
+        rows = apply_function(self.function, features)
+        return np.array(self._at(Regressor.predict_mean, rows))[: len(rows)]
 
     def predict_std(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        prediction = self._prediction(features)
+        prediction = self._prediction(apply_function(self.function, features))
         return prediction.mean, prediction.std
 
     def predict_interval(self, features: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
-        return blr.interval(self._prediction(features), level)
+        return blr.interval(self._prediction(apply_function(self.function, features)), level)
 
     def pool_labels(self) -> np.ndarray:
         return np.array(self.call(Regressor.pool_labels, self.model, self.state))[: len(self.rows)]
@@ -167,12 +174,12 @@ class RegressionTask(Task):
         return self.rows[positions]
 
     def audit_guide(self, features: np.ndarray) -> dict[str, np.ndarray]:
-        return {"deviations": self.predict_std(features)[1]}
+        return {"deviations": self._prediction(self.rows).std}
 
     def estimate(
         self, sample: Any, features: Any, positions: Any, labels: Any, skipped: Any, level: float
     ) -> Any:
-        prediction = self._prediction(features)
+        prediction = self._prediction(self.rows)
         by_row = np.full((len(features), *labels.shape[1:]), np.nan)
         by_row[positions], ends = labels, blr.interval(prediction, level)
         return sample.estimate_numbers(prediction.mean, *ends, by_row, level, skipped=skipped)
@@ -196,13 +203,12 @@ class RegressionTask(Task):
         positions = pad_rows(answers.positions.astype(np.int32), size, -1)
         return positions, pad_rows(answers.labels.astype(np.float64), size), noise
 
-    def _at(self, method: Any, features: np.ndarray) -> Any:
-        rows = apply_function(self.function, features)
+    def _at(self, method: Any, rows: np.ndarray) -> Any:
         return self.call(method, self.model, self.state, pad_rows(rows, bucket(len(rows), 128)))
 
-    def _prediction(self, features: np.ndarray) -> Any:
-        *by_row, dof = map(np.array, vars(self._at(Regressor.predict, features)).values())
-        return blr.Prediction(*(part[: len(features)] for part in by_row), dof)  # type: ignore
+    def _prediction(self, rows: np.ndarray) -> Any:
+        *by_row, dof = map(np.array, vars(self._at(Regressor.predict, rows)).values())
+        return blr.Prediction(*(part[: len(rows)] for part in by_row), dof)  # type: ignore
 
 
 def _read_model(model: Any, basis: Any, prior: Any, goal: Any) -> tuple[Regressor, Function]:

@@ -1,6 +1,7 @@
 """A Bayesian regression that numeric votes may start and that answers correct."""
 
 from dataclasses import field, replace
+from typing import cast
 
 import chex
 import jax
@@ -218,7 +219,9 @@ class Regressor:
         pool = state.clipped(state.pool).astype(state.labels.dtype)
         pool = normal_columns(pool, state.weights > 0, self.max_quantile_rows)
         scores = normal_scores(state.labels, state.positions >= 0)
-        plain = replace(self, robust=None, prior=blr.Prior())
+        # Normal scores have no outliers and a known spread, which widened variances would exceed.
+        basis = replace(cast(blr.Kernel, self.basis), optimism=0.0)
+        plain = replace(self, basis=basis, prior=blr.Prior(), robust=None)
         return plain.update(replace(state, pool=pool, fences=None), state.positions, scores)
 
 

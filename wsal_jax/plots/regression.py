@@ -14,7 +14,7 @@ from wsal_jax.plots.canvas import GREY, Axes, Figure, axes, literally, mpl, new_
 if TYPE_CHECKING:
     from matplotlib.animation import FuncAnimation
 
-_MOST_POINTS = 5000
+_MAX_POINTS = 5000
 _CURVE_POINTS = 200
 
 
@@ -138,17 +138,22 @@ def _check_loop(loop: Any, X: Any, y: Any) -> None:
 
 
 def _stages(loop: Any, y: Any) -> Iterator[_Stage]:
-    """A learner's history is replayed on a fresh copy, so each stage lasts until the next."""
+    """A learner's history is replayed on a fresh copy, so each stage lasts until the next.
+
+    The history does not hold stated noise, and a row measured again shows its latest answers.
+    """
     from sklearn.base import clone
 
     if not hasattr(loop, "tell"):
         yield from (_run_stage(loop, y, step) for step in range(len(loop.n_labels)))
         return
     copy = clone(loop)
+    copy.audit_sample = loop.audit_sample
     for event in loop.history:
         if event.action == "tell":
-            yield _learner_stage(copy.tell(event.positions, event.labels))
-        elif event.action != "ask":
+            copy.release(event.positions).tell(event.positions, event.labels, repeat=True)
+            yield _learner_stage(copy)
+        elif event.action in ("skip", "release"):
             getattr(copy, event.action)(event.positions)
 
 
@@ -176,15 +181,15 @@ def _scene(stage: _Stage, X: Any, y: Any, test: Any, level: float) -> _Scene:
 
 
 def _band(model: Any, X: Any, level: float) -> _Band:
-    features, names = as_features(X)
-    if features.shape[1] == 1:
+    if _is_one_number(X):
+        features, names = as_features(X)
         rows = np.linspace(features.min(), features.max(), _CURVE_POINTS)[:, None]
         title = literally(names[0]) if names else "feature"
     else:
         rows, title = X, "prediction"
     mean, (low, high) = _mean(model, rows), _interval(model, rows, level)
     across = _across(model, rows)
-    order = np.argsort(across)[:: -(-len(across) // _MOST_POINTS)]
+    order = np.argsort(across)[:: -(-len(across) // _MAX_POINTS)]
     return _Band(across[order], mean[order], low[order], high[order], level, title)
 
 
@@ -205,8 +210,11 @@ def _interval(model: Any, X: Any, level: float) -> np.ndarray:
 
 
 def _across(model: Any, X: Any) -> np.ndarray:
-    features, _ = as_features(X)
-    return features[:, 0] if features.shape[1] == 1 else _mean(model, X)
+    return as_features(X)[0][:, 0] if _is_one_number(X) else _mean(model, X)
+
+
+def _is_one_number(X: Any) -> bool:
+    return np.shape(X)[1:] == (1,) and np.asarray(X).dtype.kind in "fiub"
 
 
 def _targets(X: Any, y: Any) -> np.ndarray:
@@ -218,7 +226,7 @@ def _targets(X: Any, y: Any) -> np.ndarray:
 
 def _thinned(values: np.ndarray) -> np.ndarray:
     """A random part of many values: the same part of any array of this length."""
-    return np.random.default_rng(0).choice(values, min(len(values), _MOST_POINTS), replace=False)
+    return np.random.default_rng(0).choice(values, min(len(values), _MAX_POINTS), replace=False)
 
 
 def _draw_band(band: _Band, ax: Axes | None) -> Axes:

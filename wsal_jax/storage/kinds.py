@@ -65,7 +65,7 @@ SETTINGS = {
     ),
     "acquisition": Schema(
         ".joint:Acquisition",
-        "ratio stretch n_fourier candidates max_answers dtype by_rank rank_share",
+        "ratio ratio_with_votes stretch n_fourier candidates max_answers dtype by_rank",
     ),
     "random": Schema(".active:Random"),
     "margin": Schema(".active:Margin"),
