@@ -294,17 +294,14 @@ class ActiveLearner:
     @_locked("classification")
     def add_rules(self, rules: Any) -> "ActiveLearner":
         """Run more labeling functions on the pool, and start again from all votes and answers."""
-        task, fixed = self._task, self.classes_ if self._task.are_classes_fixed else None
-        votes = features.weak_votes(
-            self.featurizer_,
-            self._pool,
-            None,
-            task.votes,
-            rules,
-            None,
-            fixed,
-            task.label_model.abstain,
+        task = self._task
+        known = (
+            self.classes_
+            if task.are_classes_fixed or (task.votes is None and len(self.classes_) > 1)
+            else None
         )
+        given = task.votes, rules, None, known, task.label_model.abstain
+        votes = features.weak_votes(self.featurizer_, self._pool, None, *given)
         changed, given = copy.copy(self), (self._cost, self._settings, self.random_state)
         changed._start(self.task, self._pool, self.featurizer_, self._matrix, votes, *given)
         if len(self.labelled):
