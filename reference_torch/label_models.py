@@ -40,7 +40,8 @@ def one_coin(coverage: Tensor, accuracy: Tensor, k: int) -> Tensor:
 
 
 def log_joint(table: Tensor, prior: Tensor, votes: Tensor) -> Tensor:
-    return prior.log() + table.log()[torch.arange(len(table), device=votes.device), votes].sum(1)
+    sources = torch.arange(len(table), device=votes.device)
+    return prior.log() + table.log()[sources, votes.long()].sum(1)
 
 
 def log_likelihood(table: Tensor, prior: Tensor, votes: Tensor) -> Tensor:

@@ -54,20 +54,14 @@ def pure(rows):
 
 
 def torch_reference(rows):
-    """Given our verdict on independence and our number of steps, which it does not work out."""
     import torch
 
     from reference_torch.devices import default_device
     from reference_torch.label_models_auto import auto_posterior
 
-    fit = wsal.LabelModel(classes=range(rows.n_classes)).fit(rows.votes).fit_
-    settings = rows.n_classes, bool(fit.setup.findings.independent), int(fit.status.steps)
-    voting = rows.votes[:, fit.counts.votes.any(axis=1)]
-
     def run():
-        votes = torch.tensor(voting, device=default_device())
-        weights = torch.ones(len(votes), device=votes.device)
-        return auto_posterior(votes, weights, *settings).cpu().numpy()
+        votes = torch.tensor(rows.votes, device=default_device())
+        return auto_posterior(votes, rows.n_classes).cpu().numpy()
 
     return run
 
@@ -150,12 +144,18 @@ def job(name, inputs, peers=("snorkel", "crowd-kit"), **options):
 
 
 JOBS = [
+    job("2k x 10", functools.partial(simulated, n_rows=2000, n_sources=10, n_classes=2)),
     job("8k x 5", ring),
     job("census", functools.partial(real, name="census"), needs_data=True),
     job("semeval", functools.partial(real, name="semeval"), needs_data=True),
     job(
         "1M x 50",
         functools.partial(simulated, n_rows=1_000_000, n_sources=50, n_classes=2),
+        peers=["snorkel"],
+    ),
+    job(
+        "10M x 10",
+        functools.partial(simulated, n_rows=10_000_000, n_sources=10, n_classes=2),
         peers=["snorkel"],
     ),
     job(
@@ -167,7 +167,7 @@ JOBS = [
         functools.partial(simulated, n_rows=200_000, n_sources=100, n_classes=10),
     ),
     Job(
-        "ring label model, to the same likelihood",
+        "ring label model: EM against 20,000 steps of SGD",
         ring,
         {OURS: our_coin, TORCH: torch_coin},
         as_likely,

@@ -44,12 +44,16 @@ def test_on_independent_sources_it_is_within_a_point_of_the_true_model(tables, p
     assert model.report().copies == []
 
 
-def test_accuracy_intervals_cover_at_about_their_level():
-    truth = np.array([0.6, 0.7, 0.75, 0.8, 0.9])
-    reports = [
-        fit(draw(FIVE, [0.4, 0.6], 3000, seed).votes).report(level=0.9) for seed in range(40)
-    ]
+def test_accuracy_intervals_cover_at_about_their_level_and_the_default_allows_for_more():
+    truth, sets = (
+        np.array([0.6, 0.7, 0.75, 0.8, 0.9]),
+        [draw(FIVE, [0.4, 0.6], 3000, seed) for seed in range(40)],
+    )
+    reports = [fit(each.votes, method="one_coin").report(level=0.9) for each in sets]
     assert 0.83 < np.mean([(r.low <= truth) & (truth <= r.high) for r in reports]) < 0.97
+    default = fit(sets[0].votes).report(level=0.9)
+    assert (default.low < reports[0].low).all()
+    np.testing.assert_allclose(default.high, reports[0].high, atol=0.02)
 
 
 def test_silence_is_evidence_when_every_rule_votes_the_rare_class():
@@ -137,7 +141,6 @@ def test_dependent_rules_are_not_believed_and_true_labels_or_the_prior_help():
     votes, labels = dependent_rules(8000)
     gold = np.where(np.arange(8000) < 200, labels, -1)
     plain, helped = fit(votes), fit(votes, gold)
-    assert plain.report().independent is False
     scores = [brier(m.predict_proba(votes)[200:], labels[200:]) for m in (plain, helped)]
     assert scores[1] < scores[0] - 0.05
     assert brier(fit(votes, class_prior=[0.7, 0.3]).predict_proba(votes), labels) < scores[0] - 0.02
@@ -175,8 +178,9 @@ def test_soft_votes_tell_more_than_their_favourites_and_sets_rule_out_a_class(rn
         return LabelModel().fit(votes).predict_proba(votes)
 
     ideal = np.exp(scores.sum(axis=1)) / np.exp(scores.sum(axis=1)).sum(axis=1, keepdims=True)
-    assert brier(fitted(soft), labels) < brier(ideal, labels) + 0.03
-    assert brier(fitted(np.eye(3)[soft.argmax(axis=2)]), labels) > brier(ideal, labels) + 0.06
+    assert accuracy(fitted(soft), labels) > accuracy(ideal, labels) - 0.01
+    hard = np.eye(3)[soft.argmax(axis=2)]
+    assert brier(fitted(soft), labels) < brier(fitted(hard), labels) - 0.03
     one_left = np.ptp(ruled_out, axis=1) > 0
     assert accuracy(fitted(1 - np.eye(3)[ruled_out])[one_left], labels[one_left]) > 0.99
 
@@ -198,8 +202,7 @@ def test_soft_votes_that_lean_to_one_class_are_corrected(rng):
     assert accuracy(ours, labels) > accuracy(vote, labels) + 0.1
 
 
-def test_a_few_dozen_rows_are_too_few_to_leave_the_vote():
+def test_a_few_dozen_rows_do_not_mislead_it():
     unseen = draw(FIVE, [0.5, 0.5], 8000, seed=99)
     models = [fit(draw(FIVE, [0.5, 0.5], 30, seed).votes) for seed in range(20)]
-    assert not any(model.fit_.setup.findings.independent for model in models)
     assert min(accuracy(m.predict_proba(unseen.votes), unseen.labels) for m in models) > 0.7

@@ -10,13 +10,14 @@ import torch
 
 from reference_torch import label_models as reference
 from reference_torch.label_models_auto import auto_posterior
-from tests.label_models.sources import coin, draw, rule
+from tests.label_models.sources import coin, dependent_rules, draw, rule
+from wsal_jax import LabelModel
 from wsal_jax import label_models as lm
 from wsal_jax._core.descent import Plan
 
-K = 3
+K, PRIOR = 3, [0.5, 0.3, 0.2]
 CHOOSERS = [coin(0.8, right, K) for right in (0.7, 0.75, 0.8, 0.85)]
-VOTES = draw([*CHOOSERS, rule(1, 0.5, 0.05, K)], [0.5, 0.3, 0.2], 600).votes.astype(np.int64)
+VOTES, LABELS, _ = draw([*CHOOSERS, rule(1, 0.5, 0.05, K)], PRIOR, 600)
 WEIGHTS = np.random.default_rng(0).uniform(0.9, 1.1, len(VOTES))
 EXACT = {"tol": 0.0, "max_steps": 120}
 
@@ -65,16 +66,41 @@ def test_triplet_accuracies(parity):
     parity.close(our_posterior(parity, lm.Triplet())[0].accuracy, expected)
 
 
-@pytest.mark.parametrize("independent", [True, False])
-def test_the_default(parity, independent):
-    votes, weights = VOTES.copy(), WEIGHTS
-    if not independent:  # on some rows, the sources repeat each other in pairs
-        votes[:100, :4] = np.random.default_rng(0).integers(K, size=(100, 2)).repeat(2, axis=1)
-        weights = 5 * WEIGHTS
-    fit, ours = our_posterior(parity, lm.Auto(**EXACT), votes, weights)
-    assert fit.setup.findings.independent == independent
-    expected = auto_posterior(parity.torch(votes), parity.torch(weights), K, independent, 150)
-    parity.close(ours, expected)
+def sources_that(kind):
+    votes, rng = VOTES.copy(), np.random.default_rng(0)
+    if kind == "share errors":
+        votes[:150, :4] = rng.integers(K, size=(150, 2)).repeat(2, axis=1)
+    if kind == "copy":
+        votes[:, 4] = np.where(rng.random(600) < 0.03, 0, votes[:, 0])
+    if kind == "are judges":
+        votes = draw([coin(1, right, K) for right in (0.5, 0.6, 0.7, 0.8, 0.9)], PRIOR, 600).votes
+        votes[:, 0], votes[:200, 1] = 2, 0
+    if kind == "are dependent rules":
+        votes = dependent_rules(600)[0]
+    if kind == "vote one class":
+        votes = draw([rule(1, rate, 0.05, K) for rate in np.arange(4, 9) / 10], PRIOR, 600).votes
+    return votes
+
+
+KINDS = ["are independent", "share errors", "copy", "are judges", "are dependent rules"]
+
+
+@pytest.mark.parametrize(("kind", "n_labels"), [*((k, 40) for k in KINDS), ("vote one class", 0)])
+def test_the_default(parity, kind, n_labels):
+    votes, gold = sources_that(kind), np.where(np.arange(600) < n_labels, LABELS, -1)
+    method = lm.Auto(tol=0.0, max_steps=400)
+    fit = lm.fit(method, votes, K, weights=parity.jax(WEIGHTS), gold=gold)
+    tol = 3 * np.finfo(parity.dtype).eps
+    expected = auto_posterior(parity.torch(votes), K, *map(parity.torch, (gold, WEIGHTS)), tol)
+    parity.close(lm.posterior(fit.tables, votes), expected)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_class_agrees_at_the_tolerances_that_ship(kind):
+    votes, gold = sources_that(kind), np.where(np.arange(600) < 40, LABELS, -1)
+    ours = LabelModel(classes=range(K)).fit(votes, gold).predict_proba(votes)
+    expected = auto_posterior(torch.tensor(votes), K, torch.tensor(gold))
+    np.testing.assert_allclose(ours, expected, atol=0.01)
 
 
 def test_the_trajectory_of_descent(parity, rng):
