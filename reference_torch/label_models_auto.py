@@ -46,7 +46,8 @@ def auto_posterior(
     pairs = Pairs(marks, weights)
     pilot = Stage(pairs, pairs.share, independence=1.0, dependence=0.0, is_pilot=True)
     log_bayes_factor, misfit = pairs.misfit(*pilot.em(marks, weights, truth, tol)[0])
-    independence = float(pairs.identified * ramp(log_bayes_factor, 0.5, 2.5))
+    is_testable = pairs.identified * ramp(pairs.n_rows, 100, 500)
+    independence = float(is_testable * ramp(log_bayes_factor, 0.5, 2.5))
     dependence = (1 - independence) * float(misfit / (misfit + 0.35))
     share = pairs.share + dependence * ~pairs.unipolar * (pairs.unique - pairs.share).relu()
     stage = Stage(pairs, share, independence, dependence, is_pilot=False)
@@ -69,7 +70,7 @@ class Stage:
         self.anchor = (1 - independence) / 2 if self.is_one_class else dependence
         self.learned = self.believed + (1 - self.believed) * pairs.checked
         self.say, self.overlap = share * cast.sum(1) / (share @ cast.sum(1)), pairs.overlap(share)
-        self.even = (not is_pilot) * self.say @ self.overlap / (1 + (pairs.total / 550) ** 2)
+        self.even = (not is_pilot) * (self.say @ self.overlap) ** 2 / (1 + (pairs.total / 550) ** 2)
         self.vote_shares = (share @ cast + 1) / (share @ cast + 1).sum()
         voters = share @ (cast > 0).to(cast) + 1
         balance = (self.k * self.vote_shares) ** 0.2 * (voters / voters.mean()) ** 0.45
@@ -135,7 +136,7 @@ class Stage:
         expected, multipolar = joint.sum(1, keepdim=True) * coin, self.share * ~self.pairs.unipolar
         chi_square = multipolar @ ((joint - expected) ** 2 / (expected + 1)).sum((1, 2))
         freedom = multipolar @ (expected / (expected + 1)).sum((1, 2)) * (1 - 1 / self.k)
-        asymmetry = (1 - 2 * freedom / (chi_square + 1e-9)).relu()
+        asymmetry = (1 - freedom / (chi_square + 1e-9)).relu()
         choice = (coin.lerp(free, asymmetry) + 0.04 * (1 - self.believed) * asymmetry).log()
         return choice - choice.mean(2, keepdim=True)
 
@@ -151,8 +152,8 @@ class Stage:
         """Divide by the design effect, and make each sound source's vote favour its class."""
         pairs, (log_prior, silence, evidence) = self.pairs, self.update(counts, start, refuted_by=1)
         cast, totals = pairs.cast, pairs.cast.sum(1)
-        excess = pairs.company * (0.05 * (1 - self.independence) + 0.25 * self.overlap)
-        effect = 1 + excess * torch.where(pairs.unipolar, self.learned, 1)
+        excess = pairs.company * (0.05 * (1 - self.independence) + 0.3 * self.overlap)
+        effect = 1 + excess * self.learned.maximum(self.overlap)
         mean = self.say @ effect
         margins = (self.k * evidence.diagonal(dim1=1, dim2=2) - evidence.sum(2)) / (self.k - 1)
         weight = ((margins * (cast + 1e-6)).sum(1) / (cast + 1e-6).sum(1)).relu()
@@ -181,10 +182,10 @@ class Stage:
 
         def corrected(z: Tensor) -> Tables:
             gain, by_class, by_source, by_vote = z.split([1, k, n_sources, n_sources * k])
-            shift = 0.35 * (by_class + gain * (tables.log_prior - tables.log_prior.mean()))
+            shift = 0.4 * (by_class + gain * (tables.log_prior - tables.log_prior.mean()))
             own = freedom[:, None] * (by_source[:, None] + by_vote.view(n_sources, k))
             added = own.diag_embed() - held[:, None, None] * shift
-            gain = 1 + 0.35 * gain
+            gain = 1 + 0.4 * gain
             return Tables(
                 tables.log_prior + shift, gain * tables.silence, gain * tables.evidence + added
             )

@@ -160,14 +160,14 @@ def test_true_labels_correct_the_class_prior():
     assert corrected.class_prior_[0] > plain.class_prior_[0] + 0.1
 
 
-def test_one_more_row_never_changes_much():
-    sizes = np.arange(20, 400)
-    weights = (np.arange(400) < sizes[:, None]).astype(np.float32)
-    votes = DRAWN.votes[:400]
+def test_one_more_row_never_flips_the_belief_in_independence():
+    sizes = np.arange(90, 510)
+    weights = (np.arange(510) < sizes[:, None]).astype(np.float32)
+    votes = DRAWN.votes[:510]
     fits = jax.vmap(lambda weights: lm.fit("auto", votes, 2, weights=weights))(weights)
     belief = np.asarray(fits.setup.findings.independence)
     assert (belief[0], belief[-1]) == (0, 1)
-    assert np.abs(np.diff(belief)).max() < 0.5
+    assert np.abs(np.diff(belief)).max() < 0.05
 
 
 def test_the_class_is_the_pure_fit_and_padding_changes_nothing():

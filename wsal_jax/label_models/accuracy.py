@@ -5,7 +5,7 @@ from jax.scipy.special import ndtri
 from jaxtyping import Array, Float, Int
 
 from wsal_jax._core import Scalar, jit
-from wsal_jax.label_models.method import Fit, PerSource
+from wsal_jax.label_models.method import Fit, PerSource, ramp
 from wsal_jax.label_models.tables import clamp_gold, posterior
 from wsal_jax.label_models.votes import (
     AnyVotes,
@@ -15,6 +15,8 @@ from wsal_jax.label_models.votes import (
     favourites,
     float_type,
 )
+
+_PRIOR_VOTES = 10  # that a source is worth using says as much as this many checked votes
 
 
 @jit(static=("n_classes",))
@@ -64,8 +66,10 @@ def accuracy_interval(
     missing = count_own(hard, weights * beliefs * (1 - beliefs)).sum(axis=1) / cast
     known = jnp.clip(1 - missing / (mean * (1 - mean) + 1e-9), 0, 1)
     # The other sources' accuracies are uncertain too, which costs about the same share again.
-    n_votes = fit.counts.votes.sum(axis=1)
-    n_checked = jnp.minimum(n_votes * known**2 + 1 / (4 * fit.doubt**2 + 0.1), n_votes + 1e-9)
+    # Where the fit states a doubt, that already stands for what the unknown classes cost.
+    known = jnp.maximum(known**2, ramp(fit.doubt, 0, 0.03))
+    n_votes = fit.counts.votes.sum(axis=1) + 1e-9
+    n_checked = jnp.minimum(n_votes * known + _PRIOR_VOTES, n_votes)
     z = ndtri((1 + jnp.asarray(level, accuracy.dtype)) / 2)
     pull = z**2 / n_checked
     centre = (accuracy + pull / 2) / (1 + pull)

@@ -67,12 +67,12 @@ class Auto(Method):
     prior_power: Scalar = 0.1
     balance_rows: Scalar = 550.0
     correlation: Scalar = 0.05
-    shared_correlation: Scalar = 0.25
+    shared_correlation: Scalar = 0.3
     noise: Scalar = 0.04
     anchor_misfit: Scalar = 0.35
     copy_agreement: Scalar = 0.8
     gold_weight_scale: Scalar = 1.0
-    gold_bias_scale: Scalar = 0.35
+    gold_bias_scale: Scalar = 0.4
     accuracy_doubt: Scalar = 0.17
 
     def keeps_confusion(self, n_sources: int, n_classes: int) -> bool:
@@ -91,7 +91,9 @@ class Auto(Method):
         if counts.joint.ndim == 2:
             return setup
         log_bayes_factor, misfit = measure_misfit(counts, setup)
-        independence = found.identified * ramp(log_bayes_factor, 0.5, 2.5)
+        # On a few dozen rows the pilot fits the noise, and passes any test.
+        is_testable = found.identified * ramp(found.n_rows, 100, 500)
+        independence = is_testable * ramp(log_bayes_factor, 0.5, 2.5)
         dependence = (1 - independence) * misfit / (misfit + self.anchor_misfit)
         # Among sources that all depend on each other, a near copy is nothing special.
         restored = dependence * ~setup.unipolar * jnp.maximum(found.unique - setup.share, 0)
@@ -161,7 +163,7 @@ class Auto(Method):
     def _log_prior(self, counts: Counts, setup: Setup, learned: Array) -> Float[Array, " classes"]:
         found = setup.findings
         unidentified = 1 / (1 + (counts.classes.sum() / self.balance_rows) ** 2)
-        even = unidentified * ~found.is_pilot * (vote_shares(counts, setup) @ _overlap(setup))
+        even = unidentified * ~found.is_pilot * (vote_shares(counts, setup) @ _overlap(setup)) ** 2
         fitted = (1 - even) * counts.class_shares + even / len(counts.classes)
         assumed = self.prior_power * found.identified * jnp.log(_class_vote_shares(counts, setup))
         return jax.nn.log_softmax(learned * jnp.log(fitted) + (1 - learned) * assumed)
@@ -169,9 +171,10 @@ class Auto(Method):
     def _design_effect(self, counts: Counts, setup: Setup) -> PerSource:
         """Kish's 1 + the sum of a vote's error correlations with the other votes on its row."""
         found = setup.findings
-        correlation = self.correlation * (1 - found.independence)
-        excess = found.company * (correlation + self.shared_correlation * _overlap(setup))
-        effect = 1 + excess * jnp.maximum(_learned(counts, setup), ~setup.unipolar)
+        correlation, overlap = self.correlation * (1 - found.independence), _overlap(setup)
+        excess = found.company * (correlation + self.shared_correlation * overlap)
+        # Among rules, an assumed weight already allows for it.
+        effect = 1 + excess * jnp.maximum(_learned(counts, setup), overlap)
         # One divisor for all leaves the decisions of independent sources as they were.
         mean = 1 + vote_shares(counts, setup) @ (effect - 1)
         return effect + found.independence * (mean - effect)

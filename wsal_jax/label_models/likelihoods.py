@@ -74,7 +74,7 @@ def _unipolar_evidence(counts: Counts) -> tuple[PerCell, PerCell]:
 def _shrunk_confusion(counts: Counts, setup: Setup) -> tuple[Confusion, Float[Array, ""]]:
     """Confusion matrices shrunk toward one coin each, and the part of their departure that stays.
 
-    That part is the James-Stein factor 1 - 2 (degrees of freedom) / chi-square, over all sources.
+    That part is the James-Stein factor 1 - (degrees of freedom) / chi-square, over all sources.
     """
     n_classes, multipolar = len(counts.classes), setup.share * ~setup.unipolar
     default = jnp.full_like(multipolar, default_accuracy(n_classes))
@@ -83,7 +83,7 @@ def _shrunk_confusion(counts: Counts, setup: Setup) -> tuple[Confusion, Float[Ar
     expected = counts.joint.sum(axis=1, keepdims=True) * coin
     chi_square = multipolar @ ((counts.joint - expected) ** 2 / (expected + 1)).sum(axis=(1, 2))
     freedom = multipolar @ (expected / (expected + 1)).sum(axis=(1, 2)) * (1 - 1 / n_classes)
-    asymmetry = jnp.maximum(1 - 2 * freedom / (chi_square + 1e-9), 0)
+    asymmetry = jnp.maximum(1 - freedom / (chi_square + 1e-9), 0)
     # A free matrix could explain set votes perfectly, by making them the classes.
     kept = asymmetry * jnp.maximum(2 * setup.findings.sharpness - 1, 0)
     return coin + kept[:, None, None] * (free - coin), asymmetry
