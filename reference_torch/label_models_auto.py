@@ -73,7 +73,7 @@ class Stage:
         self.even = (not is_pilot) * (self.say @ self.overlap) ** 2 / (1 + (pairs.total / 550) ** 2)
         self.vote_shares = (share @ cast + 1) / (share @ cast + 1).sum()
         voters = share @ (cast > 0).to(cast) + 1
-        balance = (self.k * self.vote_shares) ** 0.2 * (voters / voters.mean()) ** 0.45
+        balance = (self.k * self.vote_shares) ** 0.28 * (voters / voters.mean()) ** 0.55
         accuracy = torch.where(pairs.unipolar, cast.new_tensor(0.88), cast.new_tensor(0.75))
         weight = accuracy.logit() + math.log(self.k - 1)
         self.assumed = weight[:, None] / balance ** ramp(pairs.unique.sum(), 1, 2)
@@ -115,7 +115,7 @@ class Stage:
         evidence += (self.assumed * kept * (1 - refuted_by * pairs.refuted[:, None])).diag_embed()
         silence = self.believed * self.share @ torch.where(unipolar, unfired, silent)
         fitted = ((1 - self.even) * class_shares(rows) + self.even / self.k).log()
-        assumed = 0.1 * pairs.identified * self.vote_shares.log()
+        assumed = 0.17 * pairs.identified * self.vote_shares.log()
         log_prior = assumed.lerp(fitted, self.say @ self.learned).log_softmax(0)
         return Tables(log_prior, silence, evidence)
 

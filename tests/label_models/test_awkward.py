@@ -155,6 +155,17 @@ def test_agreement_is_not_proof_and_true_labels_correct_confidence_and_accuracie
     assert "cannot be seen" not in str(after)
 
 
+def test_answers_on_hard_rows_do_not_make_sound_sources_look_bad():
+    gold = np.full(3000, -1)
+    asked = fit(RULES).ask(RULES, 60)
+    gold[asked] = RULE_LABELS[asked]
+    report = fit(RULES, gold).report()
+    truth = (RULE_LABELS[:, None] == RULES).sum(axis=0) / (RULES >= 0).sum(axis=0)
+    assert ((report.low < truth) & (truth < report.high))[:4].all()
+    assert set(report.worse_than_chance) <= {"4"}
+    assert "majority vote" not in str(report)
+
+
 def test_true_labels_correct_the_class_prior():
     plain, corrected = fit(RULES), fit(RULES, first(RULE_LABELS, 300))
     assert corrected.class_prior_[0] > plain.class_prior_[0] + 0.1

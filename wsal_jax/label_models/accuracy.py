@@ -65,9 +65,9 @@ def accuracy_interval(
     mean = count_own(hard, weights * beliefs).sum(axis=1) / cast
     missing = count_own(hard, weights * beliefs * (1 - beliefs)).sum(axis=1) / cast
     known = jnp.clip(1 - missing / (mean * (1 - mean) + 1e-9), 0, 1)
-    # The other sources' accuracies are uncertain too, which costs about the same share again.
+    # The other sources' accuracies are uncertain too, which costs more: simulation gives this power.
     # Where the fit states a doubt, that already stands for what the unknown classes cost.
-    known = jnp.maximum(known**2, ramp(fit.doubt, 0, 0.03))
+    known = jnp.maximum(known**1.5, ramp(fit.doubt, 0, 0.03))
     n_votes = fit.counts.votes.sum(axis=1) + 1e-9
     n_checked = jnp.minimum(n_votes * known + _PRIOR_VOTES, n_votes)
     z = ndtri((1 + jnp.asarray(level, accuracy.dtype)) / 2)

@@ -62,9 +62,9 @@ class Auto(Method):
     max_steps: int = static(default=100)
     unipolar_accuracy: Scalar = 0.88
     multipolar_accuracy: Scalar = 0.75
-    vote_balance: Scalar = 0.2
-    source_balance: Scalar = 0.45
-    prior_power: Scalar = 0.1
+    vote_balance: Scalar = 0.28
+    source_balance: Scalar = 0.55
+    prior_power: Scalar = 0.17
     balance_rows: Scalar = 550.0
     correlation: Scalar = 0.05
     shared_correlation: Scalar = 0.3
@@ -124,11 +124,12 @@ class Auto(Method):
         lead = jnp.maximum(self.accuracy(counts, setup) - counts.chance, 0)
         return doubt, _overlap(setup) * lead * 0.6
 
-    def correct(self, fit: Fit, batch: VoteBatch) -> Fit:
+    def correct(self, fit: Fit, labelled: VoteBatch, batch: VoteBatch) -> Fit:
         # Independent sources that see different rows share few errors: their fit is nearly right.
         overlap = vote_shares(fit.counts, fit.setup) @ _overlap(fit.setup)
         freedom = 1 - 0.7 * fit.setup.findings.independence * (1 - overlap)
-        return calibrate(fit, batch, freedom * self.gold_weight_scale, self.gold_bias_scale)
+        scales = freedom * self.gold_weight_scale, self.gold_bias_scale
+        return calibrate(fit, labelled, batch, *scales)
 
     def _tables(self, counts: Counts, setup: Setup, is_final: bool) -> Tables:
         """For each source, learned x fitted evidence + (1 - learned) x assumed evidence."""

@@ -14,7 +14,7 @@ from jaxtyping import Array, Float
 from wsal_jax._core import Scalar
 from wsal_jax._core.newton import default_tolerance, find_mode
 from wsal_jax.label_models.method import Fit, PerSource, source_weights, vote_shares
-from wsal_jax.label_models.tables import Tables, clamp_gold, logits
+from wsal_jax.label_models.tables import Tables, clamp_gold, logits, posterior
 from wsal_jax.label_models.votes import (
     VoteBatch,
     VoteList,
@@ -39,27 +39,30 @@ class _Corrections(NamedTuple):
     by_vote: Float[Array, "sources classes"]
 
 
-def calibrate(fit: Fit, batch: VoteBatch, weight_scale: Scalar, bias_scale: Scalar) -> Fit:
+def calibrate(
+    fit: Fit, labelled: VoteBatch, batch: VoteBatch, weight_scale: Scalar, bias_scale: Scalar
+) -> Fit:
     """The fit with the most probable corrections to its confidence, class prior and weights."""
-    batch, tables = _labelled(batch), fit.tables
-    truth = jnp.zeros((len(batch.weights), batch.n_classes), batch.weights.dtype)
-    truth = clamp_gold(truth, batch.gold) * batch.weights[:, None]
+    known, tables = _gathered(labelled), fit.tables
+    truth = jnp.zeros((len(known.weights), known.n_classes), known.weights.dtype)
+    truth = clamp_gold(truth, known.gold) * known.weights[:, None]
 
     def effect(corrections: _Corrections) -> Array:
         change = _change(fit, corrections, weight_scale, bias_scale)
-        return add_up_at_once(batch.votes, change.evidence) + change.bias[None]
+        return add_up_at_once(known.votes, change.evidence) + change.bias[None]
 
     shapes = (), tables.log_prior.shape, fit.accuracy.shape, tables.silence.shape
     zeros = _Corrections(*(jnp.zeros(shape, truth.dtype) for shape in shapes))
-    base = logits(tables, batch.votes)
+    base = logits(tables, known.votes)
     best = find_mode(effect, base, truth, zeros, default_tolerance(truth.dtype))[0]
     tables = jax.tree.map(jnp.add, tables, _change(fit, best, weight_scale, bias_scale))
     tables = replace(tables, log_prior=jax.nn.log_softmax(tables.log_prior))
     fit = replace(fit, tables=tables, weight=source_weights(tables, fit.counts))
-    return _update_accuracy(fit, batch, truth)
+    cast = count(known.votes, truth.sum(axis=1, keepdims=True), known.n_classes).sum(axis=(1, 2))
+    return _update_accuracy(fit, batch, cast)
 
 
-def _labelled(batch: VoteBatch) -> VoteBatch:
+def _gathered(batch: VoteBatch) -> VoteBatch:
     """A batch that still holds the rows with a true label, or as many as a regression needs."""
     if batch.gold is None or isinstance(batch.votes, VoteList) or len(batch.gold) <= MAX_GOLD_ROWS:
         return batch
@@ -86,18 +89,23 @@ def _change(fit: Fit, z: _Corrections, weight_scale: Scalar, bias_scale: Scalar)
     return Tables(shift, gain * tables.silence, evidence, 0 * z.by_source)
 
 
-def _update_accuracy(fit: Fit, batch: VoteBatch, truth: Float[Array, "rows classes"]) -> Fit:
-    """Weigh each accuracy, by its doubt, against the one that is counted on the true labels."""
-    hard, counts = favourites(batch.votes), fit.counts
-    cast: PerSource = count(hard, truth.sum(axis=1, keepdims=True), batch.n_classes).sum((1, 2))
-    seen = count(hard, truth, batch.n_classes) if counts.joint.ndim == 3 else count_own(hard, truth)
+def _update_accuracy(fit: Fit, batch: VoteBatch, n_labelled: PerSource) -> Fit:
+    """Move each accuracy toward that under the corrected posterior, the more the more in doubt.
+
+    Counting right votes on the labelled rows alone would be biased, since those are often hard.
+    """
+    hard, counts, weights = favourites(batch.votes), fit.counts, batch.weights[:, None]
+    beliefs = posterior(fit.tables, batch.votes, batch.gold) * weights
+    is_full = counts.joint.ndim == 3
+    seen = count(hard, beliefs, batch.n_classes) if is_full else count_own(hard, beliefs)
+    cast = count(hard, weights, batch.n_classes).sum(axis=(1, 2)) + 1e-9
     scatter = jnp.maximum(fit.accuracy * (1 - fit.accuracy), 0.1)
     per_label = (fit.doubt**2 + fit.inflation**2) / scatter
-    kept = 1 / (1 + cast * per_label)
-    accuracy = kept * (fit.accuracy + per_label * diagonal(seen).sum(axis=1))
-    scale = per_label * counts.votes.sum(axis=1)
-    joint = shaped_like(kept, seen) * (counts.joint + shaped_like(scale, seen) * seen)
-    counted = (kept * per_label) ** 2 * cast * jnp.maximum(accuracy * (1 - accuracy), 0.1)
+    kept = 1 / (1 + n_labelled * per_label)
+    accuracy = kept * fit.accuracy + (1 - kept) * diagonal(seen).sum(axis=1) / cast
+    scale = (1 - kept) * counts.votes.sum(axis=1) / cast
+    joint = shaped_like(kept, seen) * counts.joint + shaped_like(scale, seen) * seen
+    counted = (kept * per_label) ** 2 * n_labelled * jnp.maximum(accuracy * (1 - accuracy), 0.1)
     return replace(
         fit,
         accuracy=accuracy,

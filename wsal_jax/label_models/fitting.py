@@ -121,7 +121,7 @@ def _fit(
     dtype = float_type(method, votes, weights, stated.class_prior, stated.trust)
     batch = VoteBatch.of(votes, n_classes, weights, gold, dtype)
     result = estimate(method, batch, stated, differentiable)
-    return result if gold is None else correct(method, result, batch)
+    return result if gold is None else correct(method, result, batch, batch)
 
 
 @jit(static=("differentiable",))
@@ -141,9 +141,9 @@ def estimate(method: Method, batch: VoteBatch, stated: Stated, differentiable: b
 
 
 @jit
-def correct(method: Method, result: Fit, batch: VoteBatch) -> Fit:
-    """The second half of `fit`, in which only the rows with a true label count."""
-    return method.correct(result, batch)
+def correct(method: Method, result: Fit, labelled: VoteBatch, batch: VoteBatch) -> Fit:
+    """The second half of `fit`, which iterates over `labelled` and reads `batch` once."""
+    return method.correct(result, labelled, batch)
 
 
 def converge(

@@ -154,8 +154,8 @@ class Method:
         """`Fit.doubt` and `Fit.inflation`."""
         return jnp.zeros_like(setup.share), jnp.zeros_like(setup.share)
 
-    def correct(self, fit: Fit, batch: VoteBatch) -> Fit:
-        """What true labels do beyond being clamped in EM. `batch` holds all rows that have one."""
+    def correct(self, fit: Fit, labelled: VoteBatch, batch: VoteBatch) -> Fit:
+        """What true labels do beyond being clamped. `labelled` has all such rows of `batch`."""
         return fit
 
 

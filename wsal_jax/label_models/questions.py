@@ -48,7 +48,8 @@ def ask(
 
     cost = by_correction(weights * curvature)
     cast = fit.setup.share @ fit.counts.votes.sum(axis=1)
-    prior_variance = fit.setup.share[:, None] / jnp.maximum(cast / fit.counts.classes.sum(), 1), 0.1
+    crowding = jnp.maximum(cast / fit.counts.classes.sum(), 1)
+    prior_variance = fit.setup.share[:, None] / crowding, jnp.full_like(crowding, 0.1)
 
     def pick(turn: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         picks, is_known = state

@@ -66,7 +66,8 @@ def _fit_restarts(
         random_accuracies(key, (n_restarts, votes.shape[1]), n_classes, dtype)
     )
     best = best_oriented(likelihoods, fits.accuracy.mean(axis=1) > 1 / n_classes)
-    chosen = lane(fits, best) if gold is None else correct(method, lane(fits, best), batch)
+    chosen = lane(fits, best)
+    chosen = chosen if gold is None else correct(method, chosen, batch, batch)
     return chosen, likelihoods / batch.weights.sum()
 
 

@@ -37,7 +37,7 @@ def fit_patterns(
     if chunks is not None and not patterns.is_exact:
         result = _continue_on_all_rows(method, result, chunks, patterns)
     if patterns.rows.gold is not None and len(labelled := patterns.scaled_rows().labelled()):
-        result = host_call(fitting.correct)(method, result, labelled.batch(width=width))
+        result = host_call(fitting.correct)(method, result, labelled.batch(width=width), batch)
     # Findings only serve the fit, and so are not kept.
     result = replace(result, setup=replace(result.setup, findings=None, start=None))
     return _narrowed(jax.tree.map(np.asarray, result), n_sources)
@@ -68,10 +68,11 @@ def _continue_on_all_rows(
     state = m_step(method, host_call(fitting.first_state)(result.tables), result.counts, setup)[0]
     for steps in range(1, method.max_steps + 1):  # noqa: B007
         counts = jax.device_put(_all_counts(method, state.ahead, chunks(), patterns))
-        state, left = m_step(method, state, counts, setup)
-        if not method.tol < (left := float(left)) < np.inf:  # type: ignore[assignment]
+        state, distance = m_step(method, state, counts, setup)
+        left, tol = float(distance), float(method.tol)
+        if not tol < left < np.inf:
             break
-    flags = left <= method.tol, not np.isfinite(left), np.int32(int(result.status.steps) + steps)
+    flags = left <= tol, not np.isfinite(left), np.int32(int(result.status.steps) + steps)
     status = Status(*map(np.asarray, flags))  # type: ignore[arg-type]
     return host_call(fitting.finalize)(method, setup, counts, status)
 

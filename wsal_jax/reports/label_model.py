@@ -119,10 +119,12 @@ class LabelReport(BySource):
         if self.worse_than_chance:
             yield f"These sources look worse than chance: {brief(self.worse_than_chance)}."
         yield from self.unidentified
-        if self.scores and self.vote_scores:
-            seen = "" if self.held_out else ", which the fit has seen"
+        if self.n_scored and not self.held_out:
+            # They may have been asked for being hard, so that scores on them would mislead.
+            yield f"The fit has seen {self.n_scored:,} true labels."
+        elif self.scores and self.vote_scores:
             yield (
-                f"On {self.n_scored:,} true labels{seen}: accuracy {self.scores.accuracy:.1%} and "
+                f"On {self.n_scored:,} true labels: accuracy {self.scores.accuracy:.1%} and "
                 f"macro-F1 {self.scores.macro_f1:.1%}; the majority vote has "
                 f"{self.vote_scores.accuracy:.1%} and {self.vote_scores.macro_f1:.1%}."
             )
@@ -134,7 +136,7 @@ def make_report(fit: Fit, fitted: VoteRows, scored: VoteRows | None, level: floa
     interval = host_call(label_models.accuracy_interval)
     ends = interval(fit, batch.votes, weights=batch.weights, gold=batch.gold, level=level)
     cast = np.asarray(fit.counts.votes, float).sum(axis=1)
-    estimates = (np.where(cast > 0, np.asarray(x, float), np.nan) for x in (fit.accuracy, *ends))
+    accuracy, low, high = np.where(cast > 0, np.array([fit.accuracy, *ends], float), np.nan)
     is_worse = (cast > 0) & (fit.accuracy < fit.counts.chance) & ~fit.setup.constant
     labelled = (fitted if scored is None else scored).labelled()
     vote = np.zeros_like(fit.tables.log_prior), np.ones_like(fit.tables.silence)
@@ -143,7 +145,9 @@ def make_report(fit: Fit, fitted: VoteRows, scored: VoteRows | None, level: floa
         fitted.votes.classes,
         cast.round(),
         cast / np.sum(fit.counts.classes, dtype=float),
-        *estimates,  # type: ignore[call-arg]
+        accuracy,
+        low,
+        high,
         np.where(cast > 0, np.asarray(fit.weight, float), 0),
         _confusion(fit, batch),
         level,
