@@ -37,7 +37,7 @@ SETTINGS = {
     "one_coin": Schema(".label_models:OneCoin", "tol max_steps smoothing"),
     "dawid_skene": Schema(".label_models:DawidSkene", "tol max_steps smoothing silence"),
     "triplet": Schema(".label_models:Triplet", "tol max_steps default_skill most_skill"),
-    "descriptions": Schema(".label_models:Descriptions", "sharpness anchor steps"),
+    "descriptions": Schema(".label_models:Descriptions", "sharpness anchor agreement steps"),
     "linear": Schema(".blr:Linear"),
     "polynomial": Schema(".blr:Polynomial", "degree"),
     "kernel": Schema(
@@ -54,8 +54,8 @@ SETTINGS = {
     ),
     "classifier_settings": Schema(
         ".joint:Classifier",
-        "n_classes label_model class_prior basis scaling scales ridge held_out_share rarity tol "
-        "n_landmarks n_directions decision threshold lift n_spare dtype",
+        "n_classes label_model class_prior basis scaling scales ridge held_out_share overruling "
+        "tol n_landmarks n_directions decision threshold lift n_spare dtype",
     ),
     "scales": Schema(".joint:Scales", "features votes intercept trust"),
     "regressor_settings": Schema(

@@ -204,7 +204,7 @@ def _regression_task(engine: Fields) -> dict[str, Any]:
     return {
         "features": engine._pool,
         "expanded": engine._function is not None,
-        "model": _record("regressor_settings", robust=None),
+        "model": _record("regressor_settings", robust=None, fence=None),
         "basis": engine._function or engine._basis,
         "prior": engine._prior,
         "strategy": engine._picker.strategy,
