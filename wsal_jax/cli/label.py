@@ -56,7 +56,7 @@ def run(options: Namespace) -> None:
     evidence, remarks = _evidence(table, layout, lines, options)
 
     start_jax(options)
-    check_model_path(options, np.count_nonzero(evidence.gold >= 0))
+    check_model_path(options, int((evidence.gold >= 0).sum()))
     found = label_rows(evidence, options)
 
     marked = rounds.to_answer(found.asked, evidence.audit, evidence.gold >= 0)

@@ -13,7 +13,7 @@ import numpy as np
 from wsal_jax.cli import results
 from wsal_jax.cli.columns import find_column, find_columns, matches, named
 from wsal_jax.cli.labels import read_factor
-from wsal_jax.cli.table import Table, as_values, pa, spell, take, texts, unguarded
+from wsal_jax.cli.table import Column, Table, as_values, spell, take, texts, unguarded
 from wsal_jax.labeling import Votes
 from wsal_jax.labeling.coding import Coding
 from wsal_jax.labeling.factors import Factor
@@ -119,7 +119,7 @@ def _one_row_each(table: Table, column: int, items: np.ndarray, required: bool) 
     return None if len(clashes) else rows
 
 
-def _pack(table: Table, label: int, lines: Lines) -> pa.Array:
+def _pack(table: Table, label: int, lines: Lines) -> Column:
     """Each item's answers as a JSON object from source to label. A source may stand twice."""
     cells, index = table.distinct(label)
     labels = [json.dumps(cell, ensure_ascii=False) for cell in cells]

@@ -74,14 +74,14 @@ def _from_votes(evidence: Evidence, options: Namespace) -> Labelled:
     assert votes is not None
     truth = evidence.labels(evidence.taught) if (evidence.taught >= 0).any() else None
     model = wsal.LabelModel(class_prior=options.prior).fit(votes, truth)
-    reports = [model.report() if truth is None else _source_report(evidence, options)]
+    reports: list[Any] = [model.report() if truth is None else _source_report(evidence, options)]
     probabilities = model.predict_proba(votes, truth)
     codes = np.where(model.decided(votes, truth), probabilities.argmax(axis=1), -1)
     if sample is not None:
         if evidence.has_audit_answers:
             given = probabilities, evidence.gold, evidence.classes
             reports.append(sample.estimate_classes(*given, votes=votes, predictions=codes))
-        sample.draw(options.audit, evidence.gold < 0, model.random_state, probabilities)
+        sample.draw(options.audit, evidence.gold < 0, 0, probabilities=probabilities)
     asked = np.empty(0, np.int64)
     rows = np.setdiff1d(np.arange(len(votes)), audit_rows(sample))
     if options.next and len(rows):

@@ -16,6 +16,7 @@ from wsal_jax.cli.content import number
 from wsal_jax.cli.formats import file_format, read_table
 from wsal_jax.cli.formats.common import Reading
 from wsal_jax.cli.labels import folded, parse_label
+from wsal_jax.cli.rows import filled_rows
 from wsal_jax.cli.table import Output, Table, unguarded
 
 _DIGITS = 15  # a spreadsheet keeps this many
@@ -101,13 +102,16 @@ class Destination:
         return status and (status.st_mtime_ns, status.st_size)
 
 
+def _present(table: Table, names: Sequence[str]) -> list[int]:
+    return sorted({j for name in names if (j := named(table, name)) is not None})
+
+
 def _refuse_typed_results(table: Table, answers: Sequence[str]) -> None:
     """An answer typed over a prediction or a mark, and nowhere else, would go with that column."""
     is_open = np.ones(len(table), bool)
-    for j in {named(table, name) for name in answers} - {None}:
-        is_open &= ~table.is_filled(j)
+    is_open[filled_rows(table, _present(table, answers))] = False
     for name in (results.PREDICTION, results.NEXT):
-        if (j := named(table, name)) in results.result_columns(table):
+        if (j := named(table, name)) is not None and j in results.result_columns(table):
             for row in np.flatnonzero(_is_typed(table, j) & is_open)[:1]:
                 raise ValueError(
                     f"{table.place(row, j)} of {table.path} holds {table.cell(row, j)!r}, which "
@@ -153,14 +157,13 @@ def _lost(earlier: Table, table: Table, answers: Sequence[str], only_answers: bo
     Rows may have been sorted, so a row is known by its cells in the columns that have not changed.
     """
     skipped = {*results.result_columns(earlier), named(earlier, results.VOTES)}
-    typed = sorted({named(earlier, name) for name in answers} - skipped - {None})
+    typed = _present(earlier, answers)
     others = [j for j in range(len(earlier.names)) if j not in skipped and j not in typed]
     if not only_answers:
         for extra in Counter(earlier.extras) - Counter(table.extras):
             return extra
     checked = typed if only_answers else typed + others
-    rows = np.flatnonzero(np.any([earlier.is_filled(j) for j in checked] or [False], axis=0))
-    if not checked or not len(rows):
+    if not len(rows := filled_rows(earlier, checked)):
         return None
     earlier, n = earlier.take(rows), len(rows)
     twins = dict(zip(_keys(table), range(len(table.names)), strict=True))

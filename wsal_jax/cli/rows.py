@@ -26,9 +26,10 @@ def data_rows(table: Table, used: Sequence[int], keep_empty: bool) -> Table:
     return table.take(rows)
 
 
-def filled_rows(table: Table) -> np.ndarray:
+def filled_rows(table: Table, columns: Sequence[int] | None = None) -> np.ndarray:
+    """The rows with a filled cell in these columns, or in any."""
     is_filled = np.zeros(len(table), bool)
-    for j in range(len(table.names)):
+    for j in range(len(table.names)) if columns is None else columns:
         if not is_filled.all():
             is_filled |= table.is_filled(j)
     return np.flatnonzero(is_filled)

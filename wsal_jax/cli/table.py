@@ -11,8 +11,8 @@ import numpy as np
 
 from wsal_jax._host.extras import require
 
-pa = require("pyarrow", "cli")
-pc = require("pyarrow.compute", "cli")
+pa: Any = require("pyarrow", "cli")
+pc: Any = require("pyarrow.compute", "cli")
 
 FORMULA = r"^\s*[=+@-]\s*\S"
 """Text that a spreadsheet would run. In a text file it is guarded by a leading quote."""
@@ -48,7 +48,7 @@ class Table:
     def name(self, column: int) -> str:
         return self.names[column].strip()
 
-    def text(self, column: int) -> pa.Array:
+    def text(self, column: int) -> Column:
         """A column's cells as text without outer spaces. An empty cell is the empty string."""
         return pc.utf8_trim_whitespace(as_text(self.columns[column])).fill_null("")
 
@@ -122,7 +122,7 @@ def as_values(column: Column) -> list[Any]:
     return column if isinstance(column, list) else column.to_pylist()
 
 
-def as_text(column: Column) -> pa.Array:
+def as_text(column: Column) -> Column:
     """Each cell as it would stand in a text file, or null where it is empty."""
     if isinstance(column, list) or not _casts_to_text(column.type):
         return texts(map(spell, as_values(column)))
@@ -130,7 +130,7 @@ def as_text(column: Column) -> pa.Array:
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
 
-def texts(cells: Iterable[str | None]) -> pa.Array:
+def texts(cells: Iterable[str | None]) -> Column:
     return pa.array(list(cells), pa.large_string())
 
 
@@ -145,7 +145,7 @@ def unguarded(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and re.match(FORMULA, cell[1:]) else cell
 
 
-def _casts_to_text(kind: pa.DataType) -> bool:
+def _casts_to_text(kind: Any) -> bool:
     """Arrow spells a duration as a bare number, and has no spelling for nested values or bytes."""
     types = pa.types
     if types.is_dictionary(kind):

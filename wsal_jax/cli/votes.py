@@ -94,7 +94,7 @@ class VoteColumns:
     def build(self, coding: Coding, codes: Sequence[np.ndarray]) -> Votes:
         """The votes, given the codes of `factors`."""
         n_rows, n_hard = len(self.table), len(self.hard)
-        matrix = np.array(codes[:n_hard], coding.dtype).reshape(n_hard, n_rows).T.copy()
+        matrix: np.ndarray = np.array(codes[:n_hard], coding.dtype).reshape(n_hard, n_rows).T.copy()
         votes = Votes(coding.classes, tuple(self.hard), True, n_rows, coding.abstain, matrix)
         if self.confidence:
             votes = self._with_confidence(votes)

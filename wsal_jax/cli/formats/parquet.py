@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from wsal_jax.cli.formats.common import BATCH, Reading
-from wsal_jax.cli.table import Column, Output, Table, as_text, pa
+from wsal_jax.cli.table import Column, Output, Table, as_text
 
 
 def read(path: Path, how: Reading) -> Iterator[Table]:

@@ -177,5 +177,5 @@ def _fits_a_cell(value: Any) -> bool:
     if isinstance(value, float):
         return math.isfinite(value)
     if isinstance(value, int | Decimal):
-        return abs(value) < _EXACT_BELOW and len(Decimal(value).as_tuple().digits) <= 15
+        return -_EXACT_BELOW < value < _EXACT_BELOW and len(Decimal(value).as_tuple().digits) <= 15
     return isinstance(value, date | time | timedelta) and getattr(value, "tzinfo", None) is None
