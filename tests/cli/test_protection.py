@@ -48,6 +48,15 @@ def test_an_answer_typed_over_a_prediction_stops_the_next_round(label, refusal):
     assert "Move it to the column 'gold'" in refusal(FIRST, source="out.csv")
 
 
+@pytest.mark.parametrize("word", ["ham", "spam"])
+def test_an_answer_typed_into_an_empty_prediction_stops_the_next_round(label, refusal, word):
+    out = label("")
+    silent = (out[["lf_a", "lf_b", "lf_c", "gold"]] == "").all(axis=1)
+    out.loc[silent.idxmax(), "prediction"] = word
+    out.to_csv("out.csv", index=False)
+    assert "was typed there" in refusal("", source="out.csv")
+
+
 def test_an_output_that_was_only_sorted_and_saved_is_replaced(label):
     out = label(FIRST)
     saved = out.astype({"id": int, "x": float}).sort_values("wsal_next")

@@ -15,6 +15,7 @@ import wsal_jax as wsal
 from wsal_jax import blr, plots, thresholds
 from wsal_jax._host.progress import progress
 from wsal_jax._host.tables import text_table
+from wsal_jax.cli import start_jax
 from wsal_jax.datasets import RING_ACCURACY, make_cubic, make_ring
 from wsal_jax.plots.canvas import Figure
 
@@ -31,6 +32,7 @@ _TUMOUR_RULES = [
 
 
 def run(options: Namespace) -> None:
+    start_jax(options)
     options.out.mkdir(parents=True, exist_ok=True)
     for number, experiment in enumerate([ring, cubic, tumours], 1):
         print(f"{number}. {experiment.__doc__}\n", flush=True)
@@ -46,7 +48,8 @@ def ring(folder: Path) -> None:
     network = wsal.WeakClassifier("mlp", abstain=-1).fit(X[train], votes[train])
     combined = network.label_model_
     print(combined.report(), end="\n\n")
-    print(f"Test F1 of the combined votes: {_f1(y[test], combined.predict(votes[test])):.3f}")
+    guesses = combined.predict(votes[test], undecided="guess")
+    print(f"Test F1 of the combined votes: {_f1(y[test], guesses):.3f}")
     print(f"Test F1 of the network they taught: {_f1(y[test], network.predict(X[test])):.3f}")
 
     from_votes, from_network = combined.predict_proba(votes[test]), network.predict_proba(X[test])

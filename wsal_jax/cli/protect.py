@@ -139,7 +139,10 @@ def _is_typed(table: Table, column: int) -> np.ndarray:
     stacked = np.stack([*shares.values(), np.full(len(table), np.nan)])
     place = dict(zip(shares, range(len(shares)), strict=True))
     own = stacked[np.array([place.get(key, -1) for key in keys])[index], np.arange(len(table))]
-    return own < stacked[:-1].max(axis=0) - 1e-6
+    # Rows with the same probabilities were given a label together, or left empty together.
+    is_filled, alike = table.is_filled(column), np.unique(stacked[0], return_inverse=True)[1]
+    was_empty = (np.bincount(alike, ~is_filled) > np.bincount(alike, is_filled))[alike]
+    return (own < stacked[:-1].max(axis=0) - 1e-6) | (was_empty & ~np.isnan(own))
 
 
 def _label_key(cell: str) -> str:
