@@ -23,12 +23,10 @@ class Describer:
         self._functions: dict[str, Any] = {}
 
     def __call__(self, value: Any, place: str) -> Record | Named | None:
-        if record := describe_data(value):
-            return record
         kind = _KIND_OF.get(type(value).__name__)
         if kind and KINDS[kind].cls is type(value):  # a user's subclass may hold more
             return Record(kind, KINDS[kind].fields_of(value))
-        return self._named(value, place) if callable(value) else None
+        return describe_data(value) or (self._named(value, place) if callable(value) else None)
 
     def _named(self, function: Any, place: str) -> Named:
         name = _name(function)
