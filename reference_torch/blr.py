@@ -105,7 +105,7 @@ def outliers(
     gram: Tensor, targets: Tensor, threshold: float = 5, min_error: float = 1.5, share: float = 0.1
 ) -> list[int]:
     """Remove the worst row again and again; keep the removals up to the last that passes."""
-    left, removed, found = list(range(len(targets))), [], []
+    left, removed, found = list(range(len(targets))), list[int](), list[int]()
 
     def squares(rows: list[int]) -> Tensor:
         matrix = gram[rows][:, rows] + torch.diag(torch.ones_like(targets[rows]))
