@@ -61,19 +61,21 @@ def kernels(scale: float) -> Iterator[Kernel]:
     )
 
     pool, known = normal(50_000, 64), jnp.arange(8)
-    model = blr.fit_model(pool[:8], pool[:8, 0])
+    model = joint.Regressor(blr.Linear())
+    state = model.update(model.init(KEY, pool), known, pool[:8, 0])
     yield Kernel(
         "256 picks by variance, 50k x 64",
-        lambda: active.select(KEY, model, pool, known, active.MaxVariance(), 256),
+        lambda: active.select(KEY, model, state, active.MaxVariance(), 256),
         pool,
         256 * 2 * pool.size,  # a rank-one update of every row's variance for each pick
     )
 
     wide = normal(100_000, 256)
-    corrected = joint.update(joint.flat_prior(wide, 4), wide[:4], jnp.arange(4))
+    classifier, first = joint.Classifier(4), jnp.arange(4)
+    answered = classifier.update(classifier.init(KEY, wide), first, first)
     yield Kernel(
         "class probabilities, 100k x 256",
-        lambda: joint.predict_proba(corrected, wide),
+        lambda: classifier.predict(answered, wide),
         wide,
         2 * 4 * wide.size,
     )

@@ -188,3 +188,12 @@ def test_a_missing_extra_names_its_install_command():
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "pip install" in done.stderr
     assert "[plot]" in done.stderr
+
+
+@pytest.mark.parametrize("plot", [plots.precision_recall, plots.reliability])
+def test_labels_in_another_order_are_refused(plot):
+    labels = pd.Series([0, 1, 1, 0])[::-1]
+    with pytest.raises(ValueError, match="different orders"):
+        plot(labels, pd.Series([0.1, 0.9, 0.8, 0.2]))
+    with pytest.raises(ValueError, match="different orders"):
+        plots.labelled_data(POINTS, labels)

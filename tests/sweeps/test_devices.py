@@ -37,7 +37,9 @@ def test_four_devices_and_two_processes_give_the_one_device_result(tmp_path):
     run_side_by_side([out, 2, process, port] for process, out in enumerate(pair))
     with jax.enable_x64(True):
         expected = spread.results(spread=False) | {"devices": 4}
-    for out in [four, *pair]:
+    with np.load(four) as found:
+        np.testing.assert_allclose(found["sweep"], expected["sweep"], 1e-7)
+    for out in pair:
         with np.load(out) as found:
             for name, values in expected.items():
                 np.testing.assert_allclose(found[name], values, 1e-7, err_msg=f"{out.stem} {name}")

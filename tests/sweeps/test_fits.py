@@ -15,7 +15,7 @@ X, Y = wsal.datasets.make_cubic(30)
 
 
 def default_label_model(number):
-    return label_models.fit(label_models.Auto(noise=number / 10), RING.votes, 2).accuracy
+    return label_models.fit(label_models.Auto(balance_rows=1000 * number), RING.votes, 2).accuracy
 
 
 def restarts(number):

@@ -29,8 +29,8 @@ _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else o
 N_THREADS = min(_CORES or 1, 8)
 MAX_PROGRAMS = 128
 """Each holds megabytes and up to hundreds of memory maps, of which Linux allows 65,530."""
-SMALL_CALL = 200_000
-"""On fewer numbers than this, optimising a program takes longer than hundreds of calls to it."""
+SMALL_CALL = 1_000_000
+"""On fewer numbers than this, optimising a program takes longer than dozens of calls to it."""
 
 _worker = threading.local()
 _limiting_blas = threading.Lock()

@@ -19,8 +19,8 @@ else:
 __all__ = ["GREY", "Axes", "Figure", "axes", "heatmap", "literally", "mpl", "new_figure"]
 
 GREY = "#b0b0b0"
-_MOST_WRITTEN = 12  # cells along one side of a heat map, beyond which numbers do not fit
-_MOST_CHARACTERS = 28
+_MAX_WRITTEN = 12  # cells along one side of a heat map, beyond which numbers do not fit
+_MAX_CHARACTERS = 28
 
 
 def new_figure(size: tuple[float, float]) -> Figure:
@@ -41,7 +41,7 @@ def axes(ax: Axes | None, size: tuple[float, float] = (5.6, 4.0), **labels: Any)
 def literally(name: Any) -> str:
     """A user's name as a label: short, never read as a formula, never hidden from a legend."""
     text = f"{name:.3g}" if isinstance(name, float | np.floating) else str(name)
-    text = text if len(text) <= _MOST_CHARACTERS else text[: _MOST_CHARACTERS - 1] + "…"
+    text = text if len(text) <= _MAX_CHARACTERS else text[: _MAX_CHARACTERS - 1] + "…"
     return " " * text.startswith("_") + text.replace("$", r"\$")
 
 
@@ -59,7 +59,7 @@ def heatmap(
     cmap = mpl.colormaps[colours.pop("cmap")].with_extremes(bad="#dddddd")
     image = ax.imshow(values, cmap=cmap, aspect="auto", interpolation="nearest", **colours)
     ax.figure.colorbar(image, ax=ax, label=label, format=f"{{x:{spec}}}")
-    small: dict = {"fontsize": "x-small"} if max(values.shape) > _MOST_WRITTEN else {}
+    small: dict = {"fontsize": "x-small"} if max(values.shape) > _MAX_WRITTEN else {}
     across = [literally(name) for name in columns]
     is_long = sum(map(len, across)) > 40
     slant: dict = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_long else {}

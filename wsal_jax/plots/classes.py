@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from scipy.special import betaincinv
 
+from wsal_jax._host.alignment import check_aligned
 from wsal_jax._host.features import as_features, as_numbers, check_finite
 from wsal_jax.labeling.coding import brief, factorize_labels, find_coding
 from wsal_jax.plots.canvas import GREY, Axes, axes, literally, mpl
 
-_MOST_POINTS = 20_000
-_MOST_IN_LEGEND = 12
+_MAX_POINTS = 20_000
+_MAX_IN_LEGEND = 12
 
 
 def labelled_data(
@@ -25,6 +26,7 @@ def labelled_data(
         classes: The labels in order; for probabilities, the model's `classes_`.
         abstain: A value that stands for no label, besides a missing one.
     """
+    check_aligned(X=X, labels=labels)
     features, names = as_features(X, sparse=True)
     if np.ndim(labels) == 2 and np.shape(labels)[1] > 1:
         probabilities = _probabilities(labels)
@@ -36,14 +38,14 @@ def labelled_data(
         codes, listed = _codes(labels, classes, abstain)
         certainty = (codes >= 0).astype(float)
     _check_paired(features.shape[0], len(codes), "features")
-    shown = np.random.default_rng(0).permutation(len(codes))[:_MOST_POINTS]
+    shown = np.random.default_rng(0).permutation(len(codes))[:_MAX_POINTS]
     points, (across, up) = _plane(features[shown], names)
     palette = mpl.colors.to_rgba_array([*(f"C{c}" for c in range(len(listed))), GREY])
     colours = palette[-1] + certainty[shown, None] * (palette[codes[shown]] - palette[-1])
     ax = axes(ax, xlabel=literally(across), ylabel=literally(up))
     size = np.clip(12_000 / len(shown), 3, 24)
     ax.scatter(points[:, 0], points[:, 1], c=colours.clip(0, 1), s=size, lw=0)
-    if len(listed) <= _MOST_IN_LEGEND:
+    if len(listed) <= _MAX_IN_LEGEND:
         entries = [*listed, "no label"] if (codes < 0).any() else listed
         for name, colour in zip(entries, palette, strict=False):
             ax.plot([], [], "o", color=colour, label=literally(name))
@@ -71,6 +73,7 @@ def precision_recall(
     """
     from sklearn.metrics import precision_recall_curve
 
+    check_aligned(labels=labels, scores=scores)
     codes, listed, values = _scored(labels, as_numbers(scores, "scores"), classes)
     if positive not in listed and (positive is not None or len(listed) != 2):
         raise ValueError(f"pass positive= with one of the classes {brief(listed)}.")
@@ -108,6 +111,7 @@ def reliability(
     With two classes this is the probability of the second; with more, that of the likeliest class.
     Points on the diagonal are honest. `name` tells several models on one `ax` apart.
     """
+    check_aligned(labels=labels, probabilities=probabilities)
     codes, listed, stated = _scored(labels, _probabilities(probabilities), classes)
     brier = np.mean(1 - 2 * stated[np.arange(len(codes)), codes] + np.sum(stated**2, axis=1))
     claimed = np.ones_like(codes) if len(listed) == 2 else stated.argmax(axis=1)
