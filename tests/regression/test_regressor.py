@@ -250,6 +250,13 @@ def test_a_kernel_on_many_rows_stops_keeping_them_and_still_learns(stream):
     assert sizes[3] < sizes[1] + 100
 
 
+def test_a_shuffled_stream_without_noise_is_not_taken_for_a_sorted_one(stream, rng):
+    model = BayesianRegressor(SAMPLED)
+    for features in rng.uniform(0, 1, (8, 100, 1)):
+        model.partial_fit(features, features[:, 0] ** 2)
+    np.testing.assert_allclose(model.predict(features), features[:, 0] ** 2, atol=1e-3)
+
+
 def test_a_frame_may_hold_categories(rows, rng):
     frame = pd.DataFrame({"x": rows[0][:, 0], "kind": rng.choice(["a", "b", "c"], 100)})
     targets = np.sin(frame.x + frame.kind.map({"a": 0, "b": 1, "c": 2}))
