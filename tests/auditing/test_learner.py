@@ -68,8 +68,8 @@ def test_the_estimate_holds_after_the_hardest_rows_are_answered():
 
 
 def test_an_audit_shows_the_real_error_of_a_model_that_is_too_sure():
-    curved = np.column_stack([TARGETS, TARGETS + 3 * (POOL[:, 0] > 1)])
-    learner, easy = regressor(), np.flatnonzero(POOL[:, 0] < 1)[:100]
+    curved = np.column_stack([TARGETS, TARGETS + 3 * (POOL[:, 0] > 0.5)])
+    learner, easy = regressor(), np.flatnonzero(POOL[:, 0] < 0.5)[:100]
     found = answer(learner.tell(easy, curved[easy]), curved, 200, by="audit").estimate()
     errors = (learner.pool_labels() - curved)[unanswered(learner)]
     assert covers(found.rmse, np.sqrt(np.mean(errors**2, axis=0))).all()

@@ -2,7 +2,9 @@ import jax
 import numpy as np
 
 from tests.contracts import Case
-from wsal_jax import auditing
+from wsal_jax import auditing, joint
+from wsal_jax._core import jit
+from wsal_jax.active import stopping
 
 ROWS, SAMPLE = 60, 20
 
@@ -44,10 +46,32 @@ def lottery(rng):
 
 
 def widths(rng):
-    return {"width": rng.uniform(0.2, 0.3), "wanted": 0.1, "n_audited": 50.0, "n_rows": 900.0}
+    return {
+        "width": np.array(rng.uniform(0.2, 0.3)),
+        "wanted": 0.1,
+        "n_audited": 50.0,
+        "n_rows": 900.0,
+    }
+
+
+@jit
+def room_to_improve(pool, labels, settings):
+    model = joint.Regressor("linear", robust=None, fence=None)
+    state = model.update(model.prepare(pool), np.arange(len(labels)), labels)
+    return stopping.room_to_improve(model, state, pool, settings)
+
+
+def answering(rng):
+    settings = stopping.Stopping(rng.uniform(0.4, 0.6), min_answers=8)
+    return {
+        "pool": rng.normal(size=(SAMPLE, 2)),
+        "labels": rng.normal(size=8),
+        "settings": settings,
+    }
 
 
 CASES = [
+    Case(room_to_improve, answering),
     Case(auditing.class_doubt, lambda rng: {"probabilities": pool(rng)["probabilities"]}),
     Case(auditing.number_doubt, lambda rng: {"deviations": rng.random((ROWS, 2))}),
     Case(
@@ -59,5 +83,5 @@ CASES = [
     Case(auditing.tally, pool),
     Case(auditing.estimate_classes, lambda rng: audited(rng)[1], grad="sample"),
     Case(auditing.estimate_sources, sources),
-    Case(auditing.estimate_numbers, numbers, grad="sample_predictions"),
+    Case(auditing.estimate_numbers, numbers),
 ]

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from wsal_jax._core import jit, pytree, Scalar
+from wsal_jax._core import Scalar, jit, pytree
 from wsal_jax.joint.model import Model
 from wsal_jax.metrics import scores_of
 
@@ -66,11 +66,15 @@ def room_to_improve(
         fewest = jnp.maximum(settings.min_answers, settings.min_per_class * now.any(axis=0).sum())
     else:
         gain, fewest = _rmse_gain(now, before), settings.min_answers
-    can_tell = (is_answer.sum() >= fewest) & (_n_unlike(state.labels, is_answer) >= settings.min_unlike)
+    can_tell = (is_answer.sum() >= fewest) & (
+        _n_unlike(state.labels, is_answer) >= settings.min_unlike
+    )
     return jnp.where(can_tell & ~jnp.isnan(gain), settings.decay * gain, 1)
 
 
-def _decisions(state: Any, probabilities: Float[Array, "rows classes"]) -> Float[Array, "rows classes"]:
+def _decisions(
+    state: Any, probabilities: Float[Array, "rows classes"]
+) -> Float[Array, "rows classes"]:
     decide = getattr(state.model, "decide", partial(jnp.argmax, axis=1))
     return jax.nn.one_hot(decide(probabilities), probabilities.shape[1], dtype=probabilities.dtype)
 

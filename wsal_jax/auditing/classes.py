@@ -20,6 +20,7 @@ from wsal_jax.auditing.counts import (
     root,
     share_of,
     stratified_mean,
+    sum_by,
     tally_claims,
 )
 from wsal_jax.auditing.design import N_STRATA
@@ -53,7 +54,7 @@ class ClassEstimates:
 @jit
 def tally(
     probabilities: Float[Array, "rows classes"],
-    predictions: Int[Array, " rows"],
+    predictions: Int[Array, " rows"] | None,
     strata: Int[Array, " rows"],
     answers: Int[Array, " rows"],
 ) -> Tally:
@@ -61,26 +62,28 @@ def tally(
 
     Args:
         probabilities: From a model that has not seen the audit's labels.
-        predictions: The labels to score. -1 is no label, which counts as wrong.
+        predictions: The labels to score, or None for the likeliest. -1 is none, and is wrong.
         strata: From `stratify`. -1 is padding.
         answers: The labels known apart from the audit, and -1 elsewhere.
 
     Returns:
         Two columns for each class: first the rows predicted as it, then all rows.
     """
+    predictions = probabilities.argmax(axis=1) if predictions is None else predictions
     chex.assert_equal_shape([probabilities[:, 0], predictions, strata, answers])
-    rows, n_classes = jnp.arange(len(strata)), probabilities.shape[1]
-    chances, trained = probabilities[rows, predictions], answers >= 0
-    called = tally_claims(
-        strata, trained, rows, predictions.astype(int), chances, predictions == answers, n_classes
-    )
-    member = jax.nn.one_hot(jnp.where(trained, -1, strata), N_STRATA, dtype=chances.dtype)
-    known = jax.ops.segment_sum(jnp.ones_like(chances), answers.astype(int), n_classes)
+    n_classes, ones = probabilities.shape[1], jnp.ones_like(probabilities[:, :1])
+    # Rows with an answer are counted after the strata, in a group for each class.
+    groups = jnp.where(answers >= 0, N_STRATA + answers.astype(int), strata)
+    sums = sum_by(groups, jnp.hstack([ones, probabilities, probabilities**2]), N_STRATA + n_classes)
+    rows, total, squares = jnp.split(sums[:N_STRATA], [1, 1 + n_classes], axis=1)
+    chances = jnp.take_along_axis(probabilities, predictions.clip(0)[:, None], axis=1)[:, 0]
+    called = tally_claims(rows[:, 0], strata, answers, predictions, predictions, chances, n_classes)
+    known = sums[N_STRATA:, 0]
     return Tally(
         called.rows,
-        jnp.hstack([called.claims, jnp.tile(called.rows[:, None], (1, n_classes))]),
-        jnp.hstack([called.total, member.T @ probabilities]),
-        jnp.hstack([called.squares, member.T @ probabilities**2]),
+        jnp.hstack([called.claims, jnp.tile(rows, (1, n_classes))]),
+        jnp.hstack([called.total, total]),
+        jnp.hstack([called.squares, squares]),
         jnp.hstack([called.known, jnp.full_like(known, known.sum())]),
         jnp.hstack([called.known_hits, known]),
     )
@@ -163,8 +166,8 @@ def estimate_sources(
     rest is as for `tally` and `estimate_classes`.
     """
     rows, sources, labels = votes.T
-    chances, hits = probabilities[rows, labels], answers[rows] == labels
-    cast = tally_claims(strata, answers >= 0, rows, sources, chances, hits, sample_votes.shape[1])
+    claims = strata[rows], answers[rows], sources, labels, probabilities[rows, labels]
+    cast = tally_claims(tally.rows, *claims, sample_votes.shape[1])
     counts, _, seen_hits = _count(cast, sample, sample_votes, _slope(tally, sample), level)
     return share_of(counts, seen_hits + cast.known_hits, cast.claims.sum(axis=0) + cast.known)
 

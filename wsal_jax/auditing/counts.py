@@ -21,7 +21,7 @@ Cells = Float[Array, "strata columns"]
 PRIOR_ROWS = 2.0
 """Imaginary rows in each stratum, with the variance that the probabilities imply."""
 
-_LANES = 32
+_PARTIAL_SUMS = 2048
 
 
 @pytree
@@ -58,25 +58,35 @@ class Tally:
 
 
 def tally_claims(
-    strata: Int[Array, " rows"],
-    trained: Bool[Array, " rows"],
-    rows: Int[Array, " claims"],
+    rows: Float[Array, " strata"],
+    strata: Int[Array, " claims"],
+    answers: Int[Array, " claims"],
     columns: Int[Array, " claims"],
+    labels: Int[Array, " claims"],
     chances: Float[Array, " claims"],
-    hits: Bool[Array, " claims"],
     n_columns: int,
 ) -> Tally:
-    """The tally of a list of claims. A stratum or a column of -1 is padding."""
-    groups = jnp.where(trained, N_STRATA, strata.astype(int))
-    cells = jnp.where((groups[rows] < 0) | (columns < 0), -1, groups[rows] * n_columns + columns)
-    chances = jnp.where(trained[rows], hits, chances)
+    """The tally of a list of claims, given their rows' strata and training answers.
+
+    A stratum or a column of -1 is padding.
+    """
+    groups = jnp.where(answers >= 0, N_STRATA, strata.astype(int))
+    cells = jnp.where((groups < 0) | (columns < 0), -1, groups * n_columns + columns)
+    chances = jnp.where(answers >= 0, answers == labels, chances)
     terms = jnp.stack([jnp.ones_like(chances), chances, chances**2], axis=1)
-    # Several accumulators to a cell: one float32 sum of a million terms would drift.
-    lanes = cells * _LANES + jnp.arange(len(cells)) % _LANES
-    sums = jax.ops.segment_sum(terms, lanes, (N_STRATA + 1) * n_columns * _LANES)
-    claims, total, squares = jnp.moveaxis(sums.reshape(-1, n_columns, _LANES, 3).sum(axis=2), 2, 0)
-    n_rows = (groups[:, None] == jnp.arange(N_STRATA)[None]).sum(axis=0).astype(chances.dtype)
-    return Tally(n_rows, claims[:-1], total[:-1], squares[:-1], claims[-1], total[-1])
+    sums = sum_by(cells, terms, (N_STRATA + 1) * n_columns)
+    claims, total, squares = sums.T.reshape(3, -1, n_columns)
+    return Tally(rows, claims[:-1], total[:-1], squares[:-1], claims[-1], total[-1])
+
+
+def sum_by(
+    groups: Int[Array, " rows"], terms: Float[Array, "rows terms"], n_groups: int
+) -> Float[Array, "groups terms"]:
+    """Sums by group, without group -1. In two stages: one float32 sum of a million would drift."""
+    n_parts = 1 << (_PARTIAL_SUMS // n_groups).bit_length()
+    parts = groups.astype(int) * n_parts + jnp.arange(len(groups)) % n_parts
+    sums = jax.ops.segment_sum(terms, parts, n_groups * n_parts)
+    return sums.reshape(n_groups, n_parts, -1).sum(axis=1)
 
 
 def count_hits(

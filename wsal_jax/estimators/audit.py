@@ -86,11 +86,11 @@ class AuditSample:
     ) -> ClassAudit:
         """Score the rows whose code in `labels` is -1. The model must not know the audit's."""
         reached = self._reached(labels >= 0, skipped, level)
-        predictions = probabilities.argmax(axis=1) if predictions is None else predictions
         trained = _padded(np.where(self.numbers > 0, -1, labels).astype(np.int32), -1)
         given, strata = _padded(probabilities), _padded(self.strata, -1)
-        tally = host_call(auditing.tally)(given, _padded(predictions), strata, trained)
-        sample, sources = self._sample(reached, probabilities, predictions, labels), {}
+        called = None if predictions is None else _padded(predictions)
+        tally = host_call(auditing.tally)(given, called, strata, trained)
+        sample, sources = self._sample(reached, probabilities, labels, called), {}
         if votes is not None and len(votes.sources):
             cast, on_sample = top_votes(votes, reached)
             inputs = given, strata, trained, _padded(cast, -1), sample, _short(on_sample, -1), tally
@@ -135,9 +135,11 @@ class AuditSample:
         dealt_with = is_answered[self.positions] | np.isin(self.positions, skipped)
         return self.positions[: np.flatnonzero(dealt_with)[-1] + 1]
 
-    def _sample(self, rows: np.ndarray, probabilities: Any, *codes: Any) -> auditing.Sample:
-        parts = (_short(part[rows].astype(np.int32), -1) for part in (self.strata, *codes))
-        return auditing.Sample(_short(probabilities[rows]), *parts)
+    def _sample(self, rows: Any, probabilities: Any, labels: Any, called: Any = None) -> Any:
+        called = probabilities[rows].argmax(axis=1) if called is None else called[rows]
+        parts = self.strata[rows], called, labels[rows]
+        codes = (_short(part.astype(np.int32), -1) for part in parts)
+        return auditing.Sample(_short(probabilities[rows]), *codes)
 
 
 class Audit:
@@ -185,9 +187,8 @@ class Audit:
     def estimate(self, level: float = 0.95) -> ClassAudit:
         """Accuracy, macro-F1 and each class's precision, recall and share, in the whole pool."""
         rows = self.sample._reached(self.codes >= 0, self.skipped, level)
-        predictions, tally = self._pool
-        sample = self.sample._sample(rows, self.probabilities, predictions, self.codes)
-        return _report(tally, sample, self.classes_, level, True, {})
+        sample = self.sample._sample(rows, self.probabilities, self.codes)
+        return _report(self._tally, sample, self.classes_, level, True, {})
 
     def rows_needed(self, width: float, level: float = 0.95) -> int:
         """About how many more rows narrow the accuracy's interval to `width`, from end to end."""
@@ -200,10 +201,9 @@ class Audit:
         )
 
     @cached_property
-    def _pool(self) -> tuple[np.ndarray, auditing.Tally]:
-        predictions, strata = self.probabilities.argmax(axis=1), _padded(self.sample.strata, -1)
-        pool = _padded(self.probabilities), _padded(predictions), strata
-        return predictions, host_call(auditing.tally)(*pool, np.full(len(strata), -1, np.int32))
+    def _tally(self) -> auditing.Tally:
+        given, strata = _padded(self.probabilities), _padded(self.sample.strata, -1)
+        return host_call(auditing.tally)(given, None, strata, np.full(len(strata), -1, np.int8))
 
 
 def _report(
