@@ -3,6 +3,7 @@
 Rows enter as a design: centred, of unit mean square norm, with a last column of ones.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -114,10 +115,20 @@ def source_bias(
     return decided * slopes / size, decided**2 * 4 / (systematic + 0.01)
 
 
+def doubt_derived(prior: Prior, x: Tensor, share: float, accuracy: float = 0.7) -> Prior:
+    """The prior if this share of the rows has votes that were computed from the features."""
+    factors = torch.logspace(-2, 0, 40, dtype=x.dtype, device=x.device)
+    tops = (factors[:, None, None] * (x @ prior.mean)).softmax(dim=2).amax(dim=2).mean(dim=1)
+    passed = ((1 - share * (1 - accuracy) - tops[:-1]) / tops.diff()).clamp(0, 1)
+    factor = factors[0] + passed @ factors.diff()
+    return Prior(factor * prior.mean, prior.directions, (1 - share) * prior.sample_size)
+
+
 def error_features(prior: Prior, x: Tensor, scales: Scales) -> Tensor:
     """Features in which each class's error has a standard normal prior."""
     rows, ones = x[:, :-1], x[:, -1:]
-    parts = scales.features * rows, scales.votes * rows @ prior.directions, scales.intercept * ones
+    free = scales.features * math.log2(prior.mean.shape[1]) ** 0.5 * rows
+    parts = free, scales.votes * rows @ prior.directions, scales.intercept * ones
     return torch.cat(parts, dim=1)
 
 

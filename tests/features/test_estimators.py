@@ -31,6 +31,7 @@ def test_descriptions_alone_label_new_texts():
     learner = learner_of(descriptions=MEANINGS)
     assert learner.classes_.tolist() == ["spam", "ham"]
     assert accuracy(learner) > 0.95
+    assert learner.pool_proba().max(axis=1).mean() == pytest.approx(0.7, abs=0.02)
     assert len(learner.uncovered()) == len(TEXTS)
     assert np.isfinite(learner.predict_proba(["", "你好", "song " * 10**5])).all()
 
@@ -74,8 +75,8 @@ def test_a_first_rule_may_follow_answers():
 def test_a_classifier_takes_texts_and_shows_their_words():
     model = clone(wsal.WeakClassifier(embed=embed)).fit(TEXTS, wsal.apply(RULES, TEXTS))
     assert accuracy(model, pd.Series(NEW)) > 0.95
-    top = model.top_features(1)
-    assert (top["ham"][0][0], top["spam"][0][0]) == ('"song"', '"free"')
+    for label, pairs in model.top_features(3).items():
+        assert len({name.strip('"') for name, _ in pairs} & set(TOPICS[label])) == 3
 
 
 def test_a_table_with_categories_and_gaps_is_learned(rng):

@@ -166,7 +166,7 @@ def test_blocks_have_like_sizes_whatever_their_units():
     assert featurizer.is_scaled
     assert matrix.dtype == np.float32
     variances = matrix.var(axis=0)
-    np.testing.assert_allclose([variances[3:-16].sum(), variances[-16:].sum()], 1, rtol=1e-3)
+    np.testing.assert_allclose([variances[3:-16].sum(), variances[-16:].sum()], [1, 2], rtol=1e-3)
     np.testing.assert_allclose(variances[:3], 1 / 8, rtol=0.15)
     np.testing.assert_allclose(featurizer(frame), matrix, atol=1e-5)
 

@@ -16,10 +16,10 @@ PROBLEM.votes[:20, 0] = PROBLEM.labels[:20]  # one source that votes several cla
 INPUTS = soft_labels(PROBLEM.votes, CLASS_PRIOR), CLASS_PRIOR, PROBLEM.votes.astype(np.int8)
 
 
-def twins(parity, **settings):
+def twins(parity, derived_share=None, **settings):
     """Our model and its starting state, and the reference's scaled pool and prior."""
     model = joint.Classifier(3, basis="linear", scales=joint.Scales(*SCALES), **settings)
-    weak = joint.WeakLabels(*map(parity.jax, INPUTS))
+    weak = joint.WeakLabels(*map(parity.jax, INPUTS), derived_share)
     state = model.init(KEY, parity.jax(PROBLEM.features), weak)
     pool = reference.standardize(*[parity.torch(PROBLEM.features)] * 2)
     prior = reference.start(pool, *map(parity.torch, (*INPUTS, state.targets.held_out)))
@@ -46,6 +46,16 @@ def test_the_prior_its_updates_and_the_questions(parity):
     seen = model.design(KEY, state, joint.Request(rows >= 0, rows[:0], None, True))
     covariance = jax.jit(joint.ClassificationDesign.covariance)(seen, rows)
     parity.close(covariance, reference.covariance(errors, errors[asked], probabilities[asked]))
+
+
+def test_votes_derived_from_the_features_give_a_prior_of_the_assumed_accuracy(parity):
+    model, state, pool, prior = twins(parity, 0.8, derived_accuracy=0.4, tol=1e-6)
+    design, labels = reference.design(pool, pool), PROBLEM.labels[:9]
+    assert state.probabilities.max(axis=1).mean() == pytest.approx(1 - 0.8 * 0.6, abs=0.005)
+    prior = reference.doubt_derived(prior, design, 0.8, 0.4)
+    theirs = reference.update(prior, design[:9], parity.torch(labels), reference.Scales(*SCALES))
+    ours = model.update(state, np.arange(9), labels).probabilities
+    np.testing.assert_allclose(ours, theirs(design).cpu(), atol=0.005)  # ours samples the rows
 
 
 def test_the_default_tolerance_moves_no_probability_by_a_hundredth(parity):

@@ -46,7 +46,8 @@ def test_silent_rows_get_the_classes_that_a_classifier_favours():
 
 def test_without_votes_the_update_is_a_ridge_logistic_regression():
     state = MODEL.update(MODEL.init(KEY, FEATURES), ALL, LABELS)
-    scaled = 3 * (FEATURES - FEATURES.mean(axis=0)) / np.sqrt(FEATURES.var(axis=0).sum())
+    size = 3 * np.sqrt(np.log2(3))
+    scaled = size * (FEATURES - FEATURES.mean(axis=0)) / np.sqrt(FEATURES.var(axis=0).sum())
     design = np.column_stack([scaled, np.ones(ROWS)])
     peer = LogisticRegression(fit_intercept=False, tol=1e-8).fit(design, LABELS)
     assert state.model.status.converged

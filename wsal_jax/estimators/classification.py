@@ -14,6 +14,7 @@ from wsal_jax._host.features import as_features
 from wsal_jax._host.matrices import MIN_ROWS, in_blocks, padded
 from wsal_jax._host.padding import bucket, pad_rows
 from wsal_jax.estimators.label_model import LabelModel
+from wsal_jax.features import described_share
 from wsal_jax.joint.targets import MAX_SOURCES
 from wsal_jax.labeling import Votes, as_votes
 from wsal_jax.labeling.coding import BOTH_CODINGS
@@ -102,7 +103,8 @@ def weak_labels(
     codes = _hard_votes(votes, len(votes.sources) if all_sources else MAX_SOURCES)
     shape = n_rows, codes.shape[1] if all_sources else bucket(codes.shape[1], 8)
     class_prior: Any = label_model.class_prior_.astype(np.float32)
-    return joint.WeakLabels(pad_rows(soft_labels, n_rows), class_prior, padded(codes, shape, -1))
+    parts = pad_rows(soft_labels, n_rows), class_prior, padded(codes, shape, -1)
+    return joint.WeakLabels(*parts, described_share(votes) or None)
 
 
 def padded_answers(positions: np.ndarray, codes: np.ndarray) -> tuple[Any, Any]:

@@ -12,6 +12,7 @@ from wsal_jax.features.encoder import Embed, Encoder
 from wsal_jax.features.words import Words
 from wsal_jax.labeling.factors import plain
 
+_VARIANCES = (1.0, 2.0)  # of the words and of the embedding, which carries further from few labels
 _PROBE_WORDS = 50
 _ROWS_TO_TELL = 100
 
@@ -20,8 +21,8 @@ _ROWS_TO_TELL = 100
 class Text:
     """Maps texts to `[words(texts) * scales[0], encoder(texts) * scales[1]]`.
 
-    The scales give each block a total variance of 1 over the pool, so that neither outweighs the
-    other in a model with one prior for all weights.
+    The scales fix each block's total variance over the pool, so that the encoder's units do not
+    matter to a model with one prior for all weights.
     """
 
     words: Words
@@ -36,7 +37,8 @@ class Text:
         if embed is not None:
             encoder, vectors = Encoder.fit(embed, texts, words.commonest(_PROBE_WORDS))
             blocks.append(vectors)
-        text = cls(words, encoder, [_inverse_spread(block) for block in blocks])
+        scales = [v**0.5 * _inverse_spread(b) for v, b in zip(_VARIANCES, blocks, strict=False)]
+        text = cls(words, encoder, scales)
         return text, text._joined(blocks)
 
     @property

@@ -115,6 +115,7 @@ class Classifier:
         held_out_share: The share of rows that sets its temperature.
         overruling: A class is believed to be as rare as in the votes of unipolar rules once the
             balanced fit gives it this many times as many of the voted rows.
+        derived_accuracy: How often votes from class descriptions are taken to be right.
         tol: The relative step at which the fit to the votes stops.
         n_landmarks: Of the kernel features.
         n_directions: The rank of the error along the directions that predict votes.
@@ -146,6 +147,7 @@ class Classifier:
     ridge: Scalar = 1.0
     held_out_share: Scalar = 0.2
     overruling: Scalar = 2.0
+    derived_accuracy: Scalar = 0.7
     tol: Scalar = 0.01
     n_landmarks: int = static(default=128)
     n_directions: int = static(default=32)
@@ -301,11 +303,16 @@ def _prior(
         prior = prior.shifted(rare_class_logits(targets, prior.mean(taught), model.overruling))
     if targets is not None and model.n_directions:
         prior = add_source_bias(prior, taught, targets, model.n_directions, 3 * model.tol)
+    if targets is not None and (share := targets.derived_share) is not None:
+        prior = priors.doubt_derived(prior, taught, weights, share, model.derived_accuracy)
     if model.class_prior is not None:
         prior = priors.match_shares(prior, taught, model.class_prior, weights)
     for block in extra:
         rows = spread_rows(weights, SAMPLED_ROWS) if len(block) > SAMPLED_ROWS else slice(None)
         prior = prior.beside(priors.flat_prior(block[rows], model.n_classes, weights[rows]))
+    # To stand out among more classes, a logit must rise further.
+    n_real = jnp.asarray(model.n_classes - model.n_spare, weights.dtype)
+    prior = dataclasses.replace(prior, unit=prior.unit * jnp.sqrt(jnp.log2(n_real)))
     is_spare = jnp.arange(model.n_classes) >= model.n_classes - model.n_spare
     return prior.shifted(jnp.where(is_spare, priors.RULED_OUT, jnp.zeros_like(prior.mean.bias)))
 

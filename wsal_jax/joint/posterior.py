@@ -17,7 +17,8 @@ class Scales:
     """Prior standard deviations of the errors in the starting logits. None depends on units.
 
     Attributes:
-        features: Of the error that is linear in the features, at a typical row.
+        features: Of the error that is linear in the features, at a typical row. It is for two
+            classes, and grows as `sqrt(log2(classes))`.
         votes: Of the further error along the directions that predict the votes.
         intercept: Of each class's overall error.
         trust: Of the factor on the starting logits, whose prior mean is 1.

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from wsal_jax._core import Scalar, Status, pytree
-from wsal_jax._core.matrices import Matrix, moments, times
+from wsal_jax._core.matrices import Matrix, moments, spread_rows, times
 from wsal_jax._core.newton import PerClass, default_tolerance, find_mode
 from wsal_jax.end_models import Layer
 from wsal_jax.joint.model import PerRow
@@ -17,6 +17,7 @@ from wsal_jax.joint.targets import WeakTargets, balanced_targets, inverse_temper
 RULED_OUT = -1e4
 UNVOTED_LOGIT = -1.0
 """Where a class without votes starts: never predicted, yet within reach of a few answers."""
+_CONFIDENCE_ROWS = 1024
 
 
 @pytree
@@ -27,6 +28,7 @@ class WeakPrior:
         mean: The classifier that the votes teach.
         center: The mean row of the pool.
         unit: For each column, the factor that gives its block's centred rows a mean square of 1.
+            `Classifier` then widens it with the number of classes.
         directions: Combinations of columns that predict the commonest votes. A faulty source
             misleads the classifier along these.
         sample_size: How many answers it takes to give the errors half of their full variance.
@@ -117,8 +119,27 @@ def votes_prior(targets: WeakTargets) -> WeakPrior:
     Questions fall mostly where votes fail, so these columns get less freedom than the features.
     """
     flat = flat_prior(targets.vote_logits, len(targets.class_prior), targets.weights)
-    weights = jnp.diag(jnp.full_like(targets.class_prior, 1 - targets.unipolar_share / 2))
+    news = 1 - targets.unipolar_share / 2
+    if targets.derived_share is not None:  # the classifier knows all that those votes know
+        news *= 1 - targets.derived_share
+    weights = jnp.diag(jnp.full_like(targets.class_prior, news))
     return dataclasses.replace(flat, mean=Layer(weights, flat.mean.bias), unit=flat.unit / 3)
+
+
+def doubt_derived(
+    prior: WeakPrior, columns: Matrix, weights: PerRow, share: Scalar, accuracy: Scalar
+) -> WeakPrior:
+    """Allow for votes that were computed from the features, and so prove nothing by fitting them.
+
+    All their errors are systematic, so answers count in full from the first. The logits shrink
+    until the mean top probability is at most `1 - share * (1 - accuracy)`.
+    """
+    logits = prior.mean(columns[spread_rows(weights, _CONFIDENCE_ROWS)])
+    factors = np.geomspace(0.01, 1, 40, dtype=logits.dtype)
+    tops = jax.lax.map(lambda factor: jax.nn.softmax(factor * logits).max(axis=1).mean(), factors)
+    factor = jnp.interp(1 - share * (1 - accuracy), tops, factors)
+    mean = Layer(factor * prior.mean.weights, factor * prior.mean.bias)
+    return dataclasses.replace(prior, mean=mean, sample_size=(1 - share) * prior.sample_size)
 
 
 def match_shares(

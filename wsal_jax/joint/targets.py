@@ -25,11 +25,14 @@ class WeakLabels:
         probabilities: Each row's soft label.
         class_prior: The soft label of a row about which nothing is known.
         votes: Class codes, with -1 to abstain.
+        derived_share: The share of rows whose votes were computed from the features themselves, as
+            those of class descriptions are. None if there is no such row.
     """
 
     probabilities: PerClass
     class_prior: Float[Array, " classes"]
     votes: Int[Array, "rows sources"]
+    derived_share: Scalar | None = None
 
 
 @pytree
@@ -48,6 +51,7 @@ class WeakTargets:
         votes: The votes of the busiest sources.
         weights: The row weights.
         held_out: The rows set aside to judge a classifier trained on the others.
+        derived_share: That of the `WeakLabels`.
     """
 
     excess: PerClass
@@ -58,6 +62,7 @@ class WeakTargets:
     votes: Int[Array, "rows sources"]
     weights: PerRow
     held_out: Bool[Array, " rows"]
+    derived_share: Scalar | None
 
     def take(self, rows: Int[Array, " taken"]) -> "WeakTargets":
         """The targets of some of the rows."""
@@ -102,7 +107,7 @@ def make_targets(
     logs = (1 - unipolar_share) * jnp.log(class_prior + 1e-9)
     held_out = jax.random.uniform(key, weights.shape, jnp.float32) < held_out_share
     parts = unipolar_share, logs - logs.mean(), votes, weights, held_out
-    return WeakTargets(excess, likelihoods, class_prior, *parts)
+    return WeakTargets(excess, likelihoods, class_prior, *parts, weak.derived_share)
 
 
 def balanced_targets(targets: WeakTargets, logits: PerClass | None = None) -> PerClass:
