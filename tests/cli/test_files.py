@@ -118,6 +118,7 @@ def test_json_lines_keep_their_types_in_parquet(label, monkeypatch):
 
 def test_json_keeps_its_values(label, folder):
     odd = {"when": "2020-01-01T00:00:00Z", "big": 10**25, "nested": {"a": [1, None]}, "f": "=1"}
+    odd |= {"cut": "half an emoji \ud83d", "nothing": {}}
     records = [
         dict(zip(HEADER, row, strict=True)) | odd | {"mixed": [1, "1", 1.5][i % 3]}
         for i, row in enumerate(ROWS)
@@ -125,6 +126,8 @@ def test_json_keeps_its_values(label, folder):
     label(content="\n".join(map(json.dumps, records)), source="in.jsonl", out="out.jsonl")
     written = map(json.loads, (folder / "out.jsonl").read_text("utf-8").splitlines())
     assert [{key: row[key] for key in records[0]} for row in written] == records
+    label(source="in.jsonl", out="out.parquet")
+    assert pq.read_table("out.parquet")["nothing"][0].as_py() == "{}"
 
 
 @pytest.mark.parametrize(("separator", "corner"), [(",", '"",'), ("\t", "")])

@@ -137,8 +137,8 @@ def texts(cells: Iterable[str | None]) -> Column:
 def spell(cell: Any) -> str | None:
     """One value as text. Booleans, lists and records are spelled as in JSON."""
     if isinstance(cell, bool | list | tuple | dict):
-        return json.dumps(cell, ensure_ascii=False, default=str)
-    return None if cell is None else str(cell)
+        cell = json.dumps(cell, ensure_ascii=False, default=str)
+    return None if cell is None else str(cell).encode(errors="backslashreplace").decode()
 
 
 def unguarded(cell: str) -> str:

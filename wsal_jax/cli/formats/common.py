@@ -36,26 +36,28 @@ def open_text(path: Path, encoding: str | None) -> IO[str]:
 
 def create_text(draft: Path, path: Path, encoding: str = "utf-8") -> IO[str]:
     """A text file to write at `draft`, compressed if the name of `path` says so."""
-    return _opener(path)(draft, "wt", encoding=encoding, newline="")
+    # Half an emoji, from a JSON text that was cut short, goes back as the escape that it was.
+    return _opener(path)(draft, "wt", encoding=encoding, errors="backslashreplace", newline="")
 
 
 def _opener(path: Path) -> Any:
     return gzip.open if path.suffix.lower() == ".gz" else open
 
 
-def holds(row: Sequence[str], wanted: Sequence[str]) -> bool:
+def count_held(row: Sequence[str], wanted: Sequence[str]) -> int:
+    """How many of the wanted patterns match a cell of the row."""
     names = {j: cell.strip() for j, cell in enumerate(row) if cell.strip()}
-    return bool(names) and all(matches(names, pattern) for pattern in wanted)
+    return sum(bool(matches(names, pattern)) for pattern in wanted)
 
 
 def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> int:
-    """The first row that holds the wanted columns, or else the likeliest, for the error to show.
+    """The first row that holds the wanted columns, or else most of them, for the error to show.
 
     A row of one cell comes last, since a title may match a pattern.
     """
 
-    def rank(i: int) -> tuple[bool, int]:
-        return holds(rows[i], wanted), min(2, sum(bool(cell.strip()) for cell in rows[i]))
+    def rank(i: int) -> tuple[int, int]:
+        return count_held(rows[i], wanted), min(2, sum(bool(cell.strip()) for cell in rows[i]))
 
     return max(range(len(rows)), key=rank)
 

@@ -44,16 +44,17 @@ def _typed(column: Column) -> Column:
     """Values of one type keep it. A column that mixes types can only be text."""
     try:
         return pa.array(column) if isinstance(column, list) else column
-    except (pa.ArrowException, OverflowError):
+    except (pa.ArrowException, OverflowError, UnicodeError):
         return as_text(column)
 
 
 def _widest(types: Sequence[pa.DataType]) -> pa.DataType:
     schemas = [pa.schema([("cells", kind)]) for kind in types]
     try:
-        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
+        kind = pa.unify_schemas(schemas, promote_options="permissive").types[0]
     except pa.ArrowException:
         return pa.large_string()
+    return pa.large_string() if "struct<>" in str(kind) else kind  # Parquet has no empty record
 
 
 def _cast(column: Column, kind: pa.DataType) -> Column:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wsal_jax._host.extras import require
-from wsal_jax.cli.formats.common import HEAD, Reading, find_header, holds
+from wsal_jax.cli.formats.common import HEAD, Reading, count_held, find_header
 from wsal_jax.cli.table import Output, Table, as_values, spell
 
 openpyxl = require("openpyxl", "cli")
@@ -79,9 +79,10 @@ def _choose_sheet(book: Any, path: Path, how: Reading) -> Any:
     if not sheets:
         raise ValueError(f"{path} has no sheet {how.sheet!r}, only {book.sheetnames}.")
 
-    def rank(sheet: Any) -> tuple[bool, bool]:
+    def rank(sheet: Any) -> tuple[int, bool]:
         rows = _spelled(islice(sheet.values, HEAD))
-        return any(holds(row, how.wanted) for row in rows), sheet.sheet_state == "visible"
+        held = max((count_held(row, how.wanted) for row in rows), default=0)
+        return held, sheet.sheet_state == "visible"
 
     return max(sheets, key=rank)
 
