@@ -55,7 +55,7 @@ SETTINGS = {
     "classifier_settings": Schema(
         ".joint:Classifier",
         "n_classes label_model class_prior basis scaling scales ridge held_out_share overruling "
-        "tol n_landmarks n_directions decision threshold lift n_spare dtype",
+        "derived_accuracy tol n_landmarks n_directions decision threshold lift n_spare dtype",
     ),
     "scales": Schema(".joint:Scales", "features votes intercept trust"),
     "regressor_settings": Schema(
