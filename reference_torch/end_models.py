@@ -73,7 +73,8 @@ def train(
         named = dict(zip(trained, params, strict=True))
         return row_losses(torch.func.functional_call(model, named, features), soft_labels)
 
-    rows, held_out = as_rows(features, soft_labels, weights), validation and as_rows(*validation)
+    rows = as_rows(features, soft_labels, weights)
+    held_out = None if validation is None else as_rows(*validation)
     batches = shuffled_epochs(len(features), batch_size, epochs, seed)
     run = descend(row_loss, trained.values(), make_optimizer, rows, batches, held_out, **stopping)
     model.load_state_dict(dict(zip(trained, run.params, strict=True)), strict=False)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +16,16 @@ from wsal_jax.label_models import fit, posterior
 from wsal_jax.sweeps.run import sweep
 
 LABEL_METRICS = ("macro_f1", "accuracy", "brier")
+Scored: TypeAlias = tuple[np.ndarray, tuple[str, ...], str]
+"""One data set's scores by contender and seed, the contenders' names, and the metric's."""
+
+
+class _Trial(NamedTuple):
+    contenders: dict[str, Any]
+    seeds: int
+    test_share: float
+    metric: str | None
+    options: dict[str, Any]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -137,22 +147,15 @@ def compare(
     keys, found = jax.random.split(jax.random.key(random_state), len(datasets)), []
     for key, (name, data) in zip(keys, datasets.items(), strict=True):
         try:
-            found.append(score(key, data, named, seeds, test_share, metric, options))
+            found.append(score(key, data, _Trial(named, seeds, test_share, metric, options)))
         except ValueError as error:
             raise ValueError(f"data set {name!r}: {error}") from error
     scores, contenders, names = zip(*found, strict=True)
     return Comparison(np.array(scores, float), tuple(datasets), contenders[0], names[0], test_share)
 
 
-def _score_label_models(
-    key: jax.Array,
-    data: Any,
-    methods: dict[str, Any],
-    seeds: int,
-    test_share: float,
-    metric: str | None,
-    options: dict[str, Any],
-) -> tuple[np.ndarray, tuple[str, ...], str]:
+def _score_label_models(key: jax.Array, data: Any, trial: _Trial) -> Scored:
+    methods, seeds, test_share, metric, options = trial
     if (metric := metric or "macro_f1") not in LABEL_METRICS:
         raise ValueError(f"metric must be one of {LABEL_METRICS}, not {metric!r}")
     votes, labels = _codes(data, "votes", 2), _codes(data, "labels", 1)
@@ -179,21 +182,13 @@ def _score_label_models(
         scores = vars(metrics.scores(truth, predicted, n_classes)) | {"brier": brier}
         return jnp.where(jnp.isnan(brier), jnp.nan, scores[metric])
 
-    runs = sweep(
-        held_out_score, {"name": methods.keys(), "split": jax.random.split(key, seeds)}, "name"
-    )
+    grid: dict[str, Any] = {"name": list(methods), "split": jax.random.split(key, seeds)}
+    runs = sweep(held_out_score, grid, static="name")
     return runs.outputs.reshape(len(methods), seeds), tuple(methods), metric
 
 
-def _score_strategies(
-    key: jax.Array,
-    data: Any,
-    strategies: dict[str, Any],
-    seeds: int,
-    test_share: float,
-    metric: str | None,
-    options: dict[str, Any],
-) -> tuple[np.ndarray, tuple[str, ...], str]:
+def _score_strategies(key: jax.Array, data: Any, trial: _Trial) -> Scored:
+    strategies, seeds, test_share, metric, options = trial
     if "model" not in options:
         raise ValueError('with strategies, pass model="classification" or model="regression"')
     has_classes = options["model"] == "classification" or hasattr(options["model"], "n_classes")
@@ -204,7 +199,12 @@ def _score_strategies(
         raise ValueError("features and labels must be finite; fill or leave out the others")
     votes = _field(data, "votes", required=False)
     votes = _codes(data, "votes", 2) if has_classes and votes is not None else votes
-    split = {"n_seeds": seeds, "test_share": test_share, "metric": metric, "votes": votes}
+    split: dict[str, Any] = {
+        "n_seeds": seeds,
+        "test_share": test_share,
+        "metric": metric,
+        "votes": votes,
+    }
     curves = active.learning_curves(key, features, labels, strategies, **split | options)
     errors = np.asarray(curves.errors)[:, :, 1:].mean(axis=2)
     if not has_classes:

@@ -36,6 +36,7 @@ def run_lanes(
     traced, shapes = jax.make_jaxpr(lambda lane: _without_keys(function(lane)), return_shape=True)(
         example
     )
+    structure = jax.tree.structure(shapes)
     batched = _batched(_Program(_fingerprint(traced.jaxpr), traced.jaxpr), mesh)
     constants = place(list(traced.consts), NamedSharding(mesh, PartitionSpec()))
 
@@ -58,7 +59,7 @@ def run_lanes(
 
     def run(start: int) -> tuple[int, Any]:
         outputs, kept = jax.device_get(program(*chunk(start, size))), min(size, count - start)
-        return kept, jax.tree.structure(shapes).unflatten([leaf[:kept] for leaf in outputs])
+        return kept, jax.tree.unflatten(structure, [leaf[:kept] for leaf in outputs])
 
     yield from in_threads(run, range(0, count, size), n_threads)
 
