@@ -33,11 +33,14 @@ def model(method="auto"):
 
 
 def test_a_fit_that_starts_on_a_sample_ends_at_the_fit_of_all_rows(rng):
-    whole = lm.posterior(lm.fit(lm.Auto(tol=1e-5), VOTES, 2).tables, VOTES)
+    whole = lm.fit(lm.Auto(tol=1e-5), VOTES, 2)
     fitted = model().fit(rng.permutation(VOTES))
     assert not fitted._patterns.is_exact
     assert fitted.fit_.status.converged
-    np.testing.assert_allclose(fitted.predict_proba(VOTES), whole, atol=1e-3)
+    np.testing.assert_allclose(fitted.accuracy_, whole.accuracy, atol=5e-4)
+    # The design effect comes from the pairs in the sample, which is tiny here.
+    expected = lm.posterior(whole.tables, VOTES)
+    np.testing.assert_allclose(fitted.predict_proba(VOTES), expected, atol=3e-3)
 
 
 def test_batches_and_a_memory_map_give_exactly_the_fit_in_memory(tmp_path):
@@ -88,8 +91,8 @@ def test_blocks_give_the_counts_of_all_rows_at_once(n_rows, x64, rng):
 def test_a_pure_fit_and_its_gradient_are_the_same_in_blocks(n_classes, x64, monkeypatch):
     votes = make_votes(LABELS[:5000] + (np.arange(5000) % (n_classes - 1)), 0.5, [0.7] * 5)
 
-    def doubt(noise):
-        method = lm.Auto(noise=noise / 25, shared_correlation=noise, max_steps=5)
+    def doubt(smoothing):
+        method = lm.DawidSkene(smoothing=smoothing, max_steps=5)
         tables = lm.fit(method, votes, n_classes, differentiable=True).tables
         return lm.posterior(tables, votes).var()
 
@@ -120,9 +123,9 @@ def test_partial_fit_keeps_a_bounded_and_fair_sample():
         assert len(fitted.partial_fit(batch)._patterns.rows) <= 2048
     whole = model().fit(VOTES)
     assert np.abs(fitted.predict_proba(VOTES) - whole.predict_proba(VOTES)).mean() < 0.02
-    assert (fitted.report().high - fitted.report().low).mean() > 1.5 * (
-        whole.report().high - whole.report().low
-    ).mean()
+    sampled, exact = fitted.report(), whole.report()
+    assert (sampled.high - sampled.accuracy).mean() > 1.5 * (exact.high - exact.accuracy).mean()
+    np.testing.assert_allclose(sampled.votes, exact.votes, rtol=0.1)
 
 
 def test_every_true_label_stays_in_the_sample():

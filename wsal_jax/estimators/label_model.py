@@ -176,9 +176,9 @@ class LabelModel:
             raise ValueError("to score other rows, pass both their votes and their gold.")
         if not 0 < level < 1:
             raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
-        fitted = self._fitted()._patterns.scaled_rows()
+        patterns = self._fitted()._patterns
         scored = None if votes is None else self._read(self.coding_, votes, gold)
-        return make_report(self.fit_, fitted, scored, level)
+        return make_report(self.fit_, patterns, scored, level)
 
     def explain(self, votes: Any) -> "Explanation":
         """What each source's vote or silence adds to each row's logits."""

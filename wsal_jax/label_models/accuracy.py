@@ -67,7 +67,7 @@ def accuracy_interval(
     known = jnp.clip(1 - missing / (mean * (1 - mean) + 1e-9), 0, 1)
     # The other sources' accuracies are uncertain too, which costs more: simulation gives this power.
     # Where the fit states a doubt, that already stands for what the unknown classes cost.
-    known = jnp.maximum(known**1.5, ramp(fit.doubt, 0, 0.03))
+    known = jnp.maximum(known**1.3, ramp(fit.doubt, 0, 0.03))
     n_votes = fit.counts.votes.sum(axis=1) + 1e-9
     n_checked = jnp.minimum(n_votes * known + _PRIOR_VOTES, n_votes)
     z = ndtri((1 + jnp.asarray(level, accuracy.dtype)) / 2)

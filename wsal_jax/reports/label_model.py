@@ -15,6 +15,7 @@ from wsal_jax._host.extras import require
 from wsal_jax._host.tables import BySource, percent
 from wsal_jax.label_models import Auto, DawidSkene, Fit, Tables, fitting
 from wsal_jax.labeling.passes import fill_posteriors
+from wsal_jax.labeling.patterns import PatternCounts
 from wsal_jax.labeling.vote_rows import VoteRows
 
 _MANY_SOURCES = 20
@@ -130,12 +131,16 @@ class LabelReport(BySource):
             )
 
 
-def make_report(fit: Fit, fitted: VoteRows, scored: VoteRows | None, level: float) -> LabelReport:
-    """The report of a fit to `fitted`, scored on the true labels of `scored` or else its own."""
+def make_report(
+    fit: Fit, patterns: PatternCounts, scored: VoteRows | None, level: float
+) -> LabelReport:
+    """The report of a fit to `patterns`, scored on the true labels of `scored`, or its own."""
+    fitted = patterns.scaled_rows()
     names, batch = np.array(fitted.votes.sources, object), fitted.batch()
     interval = host_call(label_models.accuracy_interval)
     ends = interval(fit, batch.votes, weights=batch.weights, gold=batch.gold, level=level)
     cast = np.asarray(fit.counts.votes, float).sum(axis=1)
+    coverage = cast / np.sum(fit.counts.classes, dtype=float)
     accuracy, low, high = np.where(cast > 0, np.array([fit.accuracy, *ends], float), np.nan)
     is_worse = (cast > 0) & (fit.accuracy < fit.counts.chance) & ~fit.setup.constant
     labelled = (fitted if scored is None else scored).labelled()
@@ -143,8 +148,8 @@ def make_report(fit: Fit, fitted: VoteRows, scored: VoteRows | None, level: floa
     return LabelReport(
         fitted.votes.sources,
         fitted.votes.classes,
-        cast.round(),
-        cast / np.sum(fit.counts.classes, dtype=float),
+        (coverage * patterns.total_weight * patterns.scale).round(),
+        coverage,
         accuracy,
         low,
         high,
