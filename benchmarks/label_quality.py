@@ -32,7 +32,7 @@ RUNNABLE = {
 }
 ABLATIONS = {
     "unipolar_accuracy": 0.75,
-    "multipolar_accuracy": 0.88,
+    "multipolar_accuracy": 0.865,
     "vote_balance": 0.0,
     "source_balance": 0.0,
     "prior_power": 0.0,

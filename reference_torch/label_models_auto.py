@@ -74,7 +74,7 @@ class Stage:
         self.vote_shares = (share @ cast + 1) / (share @ cast + 1).sum()
         voters = share @ (cast > 0).to(cast) + 1
         balance = (self.k * self.vote_shares) ** 0.28 * (voters / voters.mean()) ** 0.55
-        accuracy = torch.where(pairs.unipolar, cast.new_tensor(0.88), cast.new_tensor(0.75))
+        accuracy = torch.where(pairs.unipolar, cast.new_tensor(0.865), cast.new_tensor(0.75))
         weight = accuracy.logit() + math.log(self.k - 1)
         self.assumed = weight[:, None] / balance ** ramp(pairs.unique.sum(), 1, 2)
 
@@ -137,7 +137,7 @@ class Stage:
         chi_square = multipolar @ ((joint - expected) ** 2 / (expected + 1)).sum((1, 2))
         freedom = multipolar @ (expected / (expected + 1)).sum((1, 2)) * (1 - 1 / self.k)
         asymmetry = (1 - freedom / (chi_square + 1e-9)).relu()
-        choice = (coin.lerp(free, asymmetry) + 0.04 * (1 - self.believed) * asymmetry).log()
+        choice = (coin.lerp(free, asymmetry) + 0.03 * (1 - self.believed) * asymmetry).log()
         return choice - choice.mean(2, keepdim=True)
 
     def abstention_evidence(self, joint: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
@@ -152,7 +152,7 @@ class Stage:
         """Divide by the design effect, and make each sound source's vote favour its class."""
         pairs, (log_prior, silence, evidence) = self.pairs, self.update(counts, start, refuted_by=1)
         cast, totals = pairs.cast, pairs.cast.sum(1)
-        excess = pairs.company * (0.05 * (1 - self.independence) + 0.3 * self.overlap)
+        excess = pairs.company * (0.07 * (1 - self.independence) + 0.3 * self.overlap)
         effect = 1 + excess * self.learned.maximum(self.overlap)
         mean = self.say @ effect
         margins = (self.k * evidence.diagonal(dim1=1, dim2=2) - evidence.sum(2)) / (self.k - 1)

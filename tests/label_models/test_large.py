@@ -97,6 +97,7 @@ def test_a_pure_fit_and_its_gradient_are_the_same_in_blocks(n_classes, x64, monk
         return lm.posterior(tables, votes).var()
 
     whole = jax.jit(jax.value_and_grad(doubt))(1.0)
+    assert np.isfinite(whole).all()
     for module in (lm.votes, blocks):
         monkeypatch.setattr(module, "MANY_VOTES", 20_000)
     jax.clear_caches()

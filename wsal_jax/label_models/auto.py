@@ -17,6 +17,7 @@ from wsal_jax.label_models.method import (
     PerSource,
     Setup,
     coin_weight,
+    largest,
     ramp,
     safe_log,
     smoothed_accuracy,
@@ -60,15 +61,15 @@ class Auto(Method):
 
     tol: Scalar = 1e-3
     max_steps: int = static(default=100)
-    unipolar_accuracy: Scalar = 0.88
+    unipolar_accuracy: Scalar = 0.865
     multipolar_accuracy: Scalar = 0.75
     vote_balance: Scalar = 0.28
     source_balance: Scalar = 0.55
     prior_power: Scalar = 0.17
     balance_rows: Scalar = 550.0
-    correlation: Scalar = 0.05
+    correlation: Scalar = 0.07
     shared_correlation: Scalar = 0.3
-    noise: Scalar = 0.04
+    noise: Scalar = 0.03
     anchor_misfit: Scalar = 0.35
     copy_agreement: Scalar = 0.8
     gold_weight_scale: Scalar = 1.0
@@ -183,7 +184,7 @@ class Auto(Method):
     def _least_margins(self, tables: Tables, counts: Counts, setup: Setup) -> Array:
         """The margin with which a unipolar source's vote, if it stands alone, wins its row."""
         found, bias = setup.findings, tables.log_prior + setup.share @ tables.silence
-        needed = (bias.max() - bias)[None] + MIN_MARGIN
+        needed = (largest(bias) - bias)[None] + MIN_MARGIN
         needed += (1 - _learned(counts, setup))[:, None] * self._assumed(counts, setup) / 2
         # A rule that fires on many more rows than its class has cannot be mostly right.
         room = jnp.exp(tables.log_prior)[None] * counts.classes.sum() / (counts.votes + 1e-9)
@@ -260,7 +261,7 @@ def _keep_direction(evidence: Evidence, least: Float[Array, "sources classes"]) 
     if evidence.ndim == 2:
         return jnp.maximum(evidence, least)
     # A class that the vote favours more than its own meets it half way.
-    own = (diagonal(evidence) + evidence.max(axis=2)) / 2
+    own = (diagonal(evidence) + largest(evidence)) / 2
     others = jnp.minimum(evidence, (own - least)[:, :, None])
     return others + full_table(own - diagonal(others))
 

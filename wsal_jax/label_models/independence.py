@@ -12,7 +12,7 @@ A test that could not have failed, for want of pairs or rows, thus counts for no
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from wsal_jax.label_models.method import Counts, Setup, vote_shares
+from wsal_jax.label_models.method import Counts, Setup, largest, vote_shares
 from wsal_jax.label_models.pairs import Square, outer
 
 _TAU = 1.5
@@ -32,7 +32,7 @@ def measure_misfit(counts: Counts, setup: Setup) -> tuple[Float[Array, ""], Floa
 
     residuals = _bayes_factor(d_meet, v_meet) + _bayes_factor(d_agree, v_agree)
     # Each source has a free skill, which can absorb the best of its residuals.
-    absorbed = (others * _bayes_factor(0, jnp.where(both_unipolar, v_meet, v_agree))).max(axis=1)
+    absorbed = largest(others * _bayes_factor(0, jnp.where(both_unipolar, v_meet, v_agree)))
     # Rare rules that never meet leave no residual to speak of, but the sum over all pairs does.
     pooled = (share @ (others * d_meet).sum(1)) ** 2 / (share @ (others * v_meet).sum(1) + 1) / 4
     evidence = share @ ((others * residuals).sum(axis=1) / 2 - absorbed)

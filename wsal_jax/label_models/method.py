@@ -192,6 +192,14 @@ def coin_weight(accuracy: Any, n_classes: int) -> Array:
     return safe_log(accuracy) - safe_log((1 - accuracy) / (n_classes - 1))
 
 
+def largest(values: Array) -> Array:
+    """The maximum along the last axis.
+
+    The gradient of `max` compares entries with it, and is NaN if XLA recomputes them differently.
+    """
+    return jnp.take_along_axis(values, values.argmax(axis=-1, keepdims=True), axis=-1)[..., 0]
+
+
 def ramp(value: Any, low: Scalar, high: Scalar) -> Array:
     """0 up to `low`, 1 from `high`, and linear between: a threshold that no one row can flip."""
     return jnp.clip((value - low) / (high - low), 0, 1)

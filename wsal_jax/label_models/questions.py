@@ -36,7 +36,7 @@ def ask(
     """
     n_classes = len(fit.tables.log_prior)
     weights = VoteBatch.of(votes, n_classes, weights, gold, fit.accuracy.dtype).weights
-    is_known = jnp.zeros_like(weights, bool) if gold is None else gold >= 0
+    is_known = jnp.zeros_like(weights, bool) if gold is None else jnp.asarray(gold) >= 0
     curvature = (1 - (posterior(fit.tables, votes) ** 2).sum(axis=1)) / 2 + 1e-6
 
     def by_correction(values: Array) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from wsal_jax._core import Scalar, pytree
-from wsal_jax.label_models.method import PerSource, Setup, ramp
+from wsal_jax.label_models.method import PerSource, Setup, largest, ramp
 from wsal_jax.label_models.pairs import Pairs, Square, count_pairs, outer, squared_skills
 from wsal_jax.label_models.votes import VoteBatch, add_up, as_list, count, is_soft, squared
 
@@ -126,7 +126,7 @@ def _checks(
     voters = _sum_by_source(batch, voters * batch.weights[:, None]) / (totals[:, None] + 1e-9)
     own = shares.at[paired].set(beside * linked @ shares[paired])
     company, checkers = jnp.maximum(voters - own, 0).T
-    partner = jnp.zeros_like(totals).at[paired].set((beside * (1 - linked)).max(axis=1))
+    partner = jnp.zeros_like(totals).at[paired].set(largest(beside * (1 - linked)))
     return company, ramp((checkers - partner) / jnp.maximum(company - partner, 1), 0.6, 1)
 
 
