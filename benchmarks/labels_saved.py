@@ -20,7 +20,7 @@ BUDGETS_FROM_NAMES = {"banking77": (0, 400, 800), "reviews": (0, 50, 800)}
 SEEDS = (0, 1, 2)
 SCALES = {"features": (1.5, 3.0, 6.0), "votes": (0.0, 2.0, 4.0)}
 ANSWER_WEIGHT = 10
-"""Of a true label against a row of votes, for the peer. It does better than 1 or 100."""
+"""Of a true label against a row of votes, for the peers."""
 
 Curve = Iterator[tuple[float, float]]
 """Macro-F1 and Brier score on the test rows, x100, at each budget."""
@@ -125,6 +125,8 @@ def regression(rows: FeatureSet, budgets: tuple, seed: int, embed: bool, start: 
 
     def fit() -> None:
         at, labels = np.nonzero(masses)
+        # An answer may bring a class that had no vote, for which the last fit has no weights.
+        model.warm_start = len(set(labels)) == len(getattr(model, "classes_", ()))
         model.fit(rows.pool[at], labels, masses[at, labels])
 
     fit()

@@ -27,10 +27,10 @@ class Cells(NamedTuple):
     """A column's distinct cells as text, "" for a missing one, and each row's place among them."""
 
     texts: list[str]
-    index: np.ndarray
+    places: np.ndarray
 
     def first_row(self, text: str) -> int:
-        return int(np.argmax(self.index == self.texts.index(text)))
+        return int(np.argmax(self.places == self.texts.index(text)))
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,9 @@ class Column:
         kind = _declared_kind(series)
         if kind in (None, "category"):
             cells = _cells(series, name)
-            counts = Counter(dict(zip(cells.texts, np.bincount(cells.index).tolist(), strict=True)))
+            counts = Counter(
+                dict(zip(cells.texts, np.bincount(cells.places).tolist(), strict=True))
+            )
             n_missing = counts.pop("", 0)
             kind = kind or _spelled_kind(name, cells, counts)
             if kind == "category":
@@ -86,9 +88,9 @@ class Column:
         if self.kind == "category":
             cells = _cells(series, self.name)
             places = {category: at for at, category in enumerate(self.categories)}
-            codes = np.array([places.get(text, -1) for text in cells.texts], int)[cells.index]
+            codes = np.array([places.get(text, -1) for text in cells.texts], int)[cells.places]
             out[np.flatnonzero(codes >= 0), codes[codes >= 0]] = 1
-            is_missing = np.array([not text for text in cells.texts], bool)[cells.index]
+            is_missing = np.array([not text for text in cells.texts], bool)[cells.places]
         else:
             values = _values(series, self.name, self.kind, len(self.fill))
             is_missing = np.isnan(values).any(axis=1)
@@ -179,7 +181,7 @@ def _values(series: nw.Series, name: str, kind: Kind, width: int | None) -> np.n
         if None in parsed:
             odd = cells.texts[parsed.index(None)]
             raise _not_a(kind, name, cells.first_row(odd), odd)
-        values = np.array(parsed, float)[cells.index, None]
+        values = np.array(parsed, float)[cells.places, None]
     for row in np.flatnonzero(np.isinf(values).any(axis=1))[:1]:
         raise ValueError(
             f"features hold infinity at row {row}, column {name!r}. "
@@ -223,11 +225,13 @@ def _number(text: str) -> float | None:
 
 def _days(text: str) -> float | None:
     """Since 1970, from an ISO date. A time without a zone is taken as UTC."""
+    if not _ISO_DATE.match(text):
+        return None
     try:
-        time = datetime.fromisoformat(text) if _ISO_DATE.match(text) else None
+        time = datetime.fromisoformat(text)
     except ValueError:
         return None
-    return time and time.replace(tzinfo=time.tzinfo or UTC).timestamp() / _SECONDS_A_DAY
+    return time.replace(tzinfo=time.tzinfo or UTC).timestamp() / _SECONDS_A_DAY
 
 
 def _is_list(cell: Any) -> bool:

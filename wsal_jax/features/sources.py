@@ -151,7 +151,7 @@ def _plurality(parts: list[Votes]) -> np.ndarray:
 
 def _in_one_space(
     text: Text, matrix: np.ndarray, descriptions: dict[Any, str]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[Any, Any, Any]:
     """The pool's vectors, the descriptions', and which rows say anything. The others abstain."""
     if text.encoder is None:
         rows, names = matrix[:, -text.width :], text.words(list(descriptions.values()))

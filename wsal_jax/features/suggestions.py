@@ -166,7 +166,7 @@ def _greedy(
     )
     margin = precision - (1 - _SHARE_OF_ERRORS * (1 - share))
     is_open = is_open & (precision > (1 + share) / 2) & ~_repeats_a_source(holds, fired)
-    is_new, picks = fired.sum(axis=1) == 0, []
+    is_new, picks = fired.sum(axis=1) == 0, list[tuple[int, int]]()
     stop_words = _stop_words()
     words = [set(term.split()) - stop_words for term in terms]
     while len(picks) < n and is_open.any():

@@ -65,7 +65,8 @@ class Table:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Table":
-        return cls(**state | {"columns": [Column(**column) for column in state["columns"]]})
+        columns = [Column(**column) for column in state["columns"]]
+        return cls(columns, state["allows_missing"], state["centre"], state["factor"])
 
     @property
     def _widths(self) -> list[int]:

@@ -76,7 +76,7 @@ class Text:
 def looks_like_texts(data: Any) -> bool:
     """Whether `data` is a list, series or flat array whose first filled cells hold a string."""
     if isinstance(data, list | tuple):
-        cells = data
+        cells: Any = data
     elif getattr(data, "ndim", 1) != 1 or hasattr(data, "tocsr"):
         return False
     elif isinstance(data, np.ndarray):
