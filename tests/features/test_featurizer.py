@@ -131,6 +131,7 @@ def test_wrong_arguments_and_columns_are_named():
         (lambda: Featurizer.fit(frame, embed=embed), "Name its column"),
         (lambda: Featurizer.fit(np.eye(3), embed=embed), "only numbers"),
         (lambda: Featurizer.fit(pd.DataFrame(CELLS), missing=False), "row 1, column 'age'"),
+        (lambda: Featurizer.fit([{"text": "a"}]), "Put records"),
         (lambda: Featurizer.fit("one text"), "not one string"),
         (lambda: Featurizer.fit(["a", b"b"]), "row 1.*Decode"),
         (lambda: Featurizer.fit(["", "?"]), "teach nothing"),
@@ -152,7 +153,14 @@ def test_texts_come_in_any_container():
     featurizer, matrix = Featurizer.fit(texts)
     assert not matrix[0].any()
     assert featurizer([]).shape == (0, matrix.shape[1])
-    containers = tuple, np.array, pd.Series, pl.Series, lambda own: pa.chunked_array([own])
+    containers = (
+        tuple,
+        np.array,
+        pd.Index,
+        pd.Series,
+        pl.Series,
+        lambda own: pa.chunked_array([own]),
+    )
     for container in containers:
         np.testing.assert_allclose(Featurizer.fit(container(texts))[1], matrix, atol=1e-5)
     by_frame, _ = Featurizer.fit(pd.DataFrame({3: texts}), text=3)

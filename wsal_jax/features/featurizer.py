@@ -1,5 +1,6 @@
 """Whatever a user holds, as the matrix that a model learns from."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -61,6 +62,7 @@ class Featurizer:
         if isinstance(pool, str) or looks_like_texts(pool):
             block, matrix = Text.fit(as_texts(pool), embed, seed)
             return cls(1, text=block), _with_columns(matrix)
+        _check_container(pool)
         matrix = as_features(pool, sparse=sparse)[0]
         if text is not None or embed is not None:
             raise ValueError(
@@ -239,7 +241,17 @@ def keep(pool: Any) -> Any:
         return pool.copy()
     if (read := read_frame(pool)) is not None:
         return read[0].clone().to_native()
+    _check_container(pool)
     return np.array(pool, subok=np.ma.isMaskedArray(pool))
+
+
+def _check_container(pool: Any) -> None:
+    first = pool[0] if isinstance(pool, list | tuple) and pool else None
+    if isinstance(pool, Mapping | Iterator | set) or isinstance(first, Mapping):
+        raise ValueError(
+            "the rows must be an array, a list of texts or a data frame. Put records or a dict of "
+            "columns in a data frame, and a generator or a set in a list."
+        )
 
 
 def _text_columns(text: Any, frame: nw.DataFrame) -> tuple[str, ...]:

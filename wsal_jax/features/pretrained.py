@@ -90,12 +90,12 @@ def _weights_in(folder: Path) -> str | None:
 def _from_hub(name: str) -> Path:
     """The model's folder in the hub's own cache. Only a first use touches the network."""
     hub = require("huggingface_hub", "text")
-    for file in _WEIGHTS:
-        if isinstance(found := hub.try_to_load_from_cache(name, file), str):
-            folder = Path(found).parents[file.count("/")]
-            if _weights_in(folder):
-                return folder
     try:
+        for file in _WEIGHTS:
+            if isinstance(found := hub.try_to_load_from_cache(name, file), str):
+                folder = Path(found).parents[file.count("/")]
+                if _weights_in(folder):
+                    return folder
         # The download itself would wait and retry for minutes on a hub that does not answer.
         files = {file.rfilename for file in hub.model_info(name, timeout=HUB_SECONDS).siblings}
         if weights := next((file for file in _WEIGHTS if file in files), None):

@@ -78,15 +78,16 @@ class Table:
         return max(len(self.columns), _FEWEST_SHARES) ** -0.5
 
     def _balance(self, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Give each source column the same variance, summed over its output columns."""
+        """Give each number, and each vector in all, the variance of an even code of 0 and 1."""
         low, high = np.quantile(matrix, [0.01, 0.99], axis=0)
         is_code = np.isin(matrix, (0, 1)).all(axis=0)
         calm = np.where(is_code | (low == high), matrix, matrix.clip(low, high))
-        # Codes keep their size, so that a rare one does not count as an outlier.
         is_vector = np.array([column.kind == "vector" for column in self.columns])[self.groups]
-        variance = calm.var(axis=0, dtype=np.float64)
+        size = np.where(is_vector, 1, np.abs(calm).max(axis=0) + 1e-30)  # or squares may overflow
+        variance = (calm / size).var(axis=0, dtype=np.float64)
         variance = np.where(is_vector, np.bincount(self.groups, variance)[self.groups], variance)
-        spread = np.where(is_code & ~is_vector, 0.5, np.sqrt(variance))
+        # Codes keep their size, so that a rare one does not count as an outlier.
+        spread = np.where(is_code & ~is_vector, 0.5, size * np.sqrt(variance))
         is_flat = np.ptp(matrix, axis=0) == 0
         return calm.mean(axis=0), np.where(is_flat, 0, self._share / np.where(is_flat, 1, spread))
 

@@ -83,6 +83,8 @@ def looks_like_texts(data: Any) -> bool:
         cells = data if data.dtype.kind in "OUT" else ()
     elif nw.dependencies.is_into_series(data):
         cells = nw.from_native(data, series_only=True).drop_nulls().head(_ROWS_TO_TELL).to_list()
+    elif hasattr(data, "to_numpy"):  # an index or a column's array, in pandas
+        cells = data[:_ROWS_TO_TELL]
     else:
         return False
     for cell in cells:
@@ -97,7 +99,7 @@ def as_texts(data: Any, what: str = "the texts") -> list[str]:
         raise ValueError(f"expected a list of texts, not one string. Pass [{data!r:.30}].")
     if isinstance(data, nw.Series) or nw.dependencies.is_into_series(data):
         cells = cell_list(nw.from_native(data, series_only=True))
-    elif isinstance(data, list | tuple | np.ndarray) and getattr(data, "ndim", 1) == 1:
+    elif isinstance(data, list | tuple) or getattr(data, "ndim", None) == 1:
         cells = list(data)
     else:
         raise ValueError(
