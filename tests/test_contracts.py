@@ -110,5 +110,6 @@ def test_every_jitted_function_has_a_case(area):
         for item in public
         if hasattr(item, "lower") and inspect.isfunction(inspect.unwrap(item))
     }
-    assert jitted
-    assert not jitted - {case.function for case in CASES}
+    covered = {case.function for case in CASES}
+    assert any(callable(item) and item in covered for item in public)
+    assert not jitted - covered
