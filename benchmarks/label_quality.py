@@ -210,17 +210,19 @@ def show_ablations(sets):
 
 
 def show_left_out(sets):
-    """Score each family with the random setting that is best on the other two."""
+    """Score each set with the random setting that is best on the other sets, or other families."""
     rng, defaults = np.random.default_rng(0), dataclasses.asdict(Auto())
     ranges = {name: (0, 2 * defaults[name]) for name in ABLATIONS}
     ranges |= dict.fromkeys(["unipolar_accuracy", "multipolar_accuracy"], (0.65, 0.95))
     ranges["copy_agreement"] = 0.7, 0.95
     methods = [Auto(**{k: rng.uniform(*r) for k, r in ranges.items()}) for _ in range(N_SETTINGS)]
     grid = np.array([[each.run(m) for m in methods] for each in progress(sets, "settings")])
-    merit = by_family(sets, grid[:, :, 0] - grid[:, :, 1] / 3)
-    best = dict(zip(FAMILIES, (merit.sum(axis=0) - merit).argmax(axis=1), strict=True))
-    chosen = [scores[best[each.family]] for each, scores in zip(sets, grid, strict=True)]
-    variants = {"best on the other families": chosen, "mean of all": grid.mean(axis=1)}
+    merit = grid[:, :, 0] - grid[:, :, 1] / 3
+    variants = {"mean of all": grid.mean(axis=1)}
+    for unit, field in [("sets", "name"), ("families", "family")]:
+        groups = np.array([getattr(each, field) for each in sets])
+        best = [merit[groups != group].mean(axis=0).argmax() for group in groups]
+        variants[f"best on the other {unit}"] = grid[np.arange(len(sets)), best]
     show(f"{N_SETTINGS} random settings", sets, variants)
 
 

@@ -76,15 +76,16 @@ class Pairs:
         v_agree = n * (self.both * agree * (1 - agree)).relu() * may_differ
 
         def factor(residual: Tensor | float, variance: Tensor) -> Tensor:
-            return ((1 + 2.25 * variance).log() - residual**2 / (variance + 1 / 2.25)) / 2
+            twice = (1 + 2.25 * variance).log() - residual**2 / (variance + 1 / 2.25)
+            return twice / 2 * ramp(variance, 1, 5)
 
         share, others = self.share, self.share * (1 - self.linked)
         evidence = share @ (others * (factor(d_meet, v_meet) + factor(d_agree, v_agree))).sum(1) / 2
         evidence -= share @ (others * factor(0, v_agree.where(may_differ, v_meet))).amax(1)
-        pooled, spread = (share @ (others * cells).sum(1) for cells in (d_meet, v_meet))
+        pooled, spread = (share @ (others * cells).sum(1) / 2 for cells in (d_meet, v_meet))
         totals = self.cast.sum(1)
         deficit = (self.cast @ class_shares(rows) - torch.einsum("jcc->j", joint)).relu()
-        evidence -= pooled**2 / (spread + 1) / 4
+        evidence *= 1 - ramp(pooled**2 / (spread + 1), 9, 16)
         evidence -= (share * self.unipolar) @ (2 * deficit**2 / (totals + 1))
         excess = others * self.beside * (d_agree**2 - v_agree) / (v_agree + 5) ** 2
         return evidence, ((share * totals) @ excess.sum(1) / (share @ totals)).relu()

@@ -87,6 +87,14 @@ def test_unopposed_rules_that_fire_together_are_not_overturned(prior):
         assert (labels[is_unopposed] == label).all()
 
 
+def test_rare_rules_that_never_meet_do_not_pass_for_independent(rng):
+    kind = rng.integers(60, size=3000)
+    narrow = np.where(kind[:, None] == np.arange(30), np.arange(30) % 3, -1)
+    broad = np.where((kind >= 30) | np.isin(kind, [1, 4]), 0, -1)
+    model = LabelModel(classes=range(3)).fit(np.column_stack([narrow, broad]))
+    assert model.predict([[-1, 1, *[-1] * 28, 0], [-1] * 31]).tolist() == [1, -1]
+
+
 def test_a_rule_that_every_other_contradicts_is_rated_low_and_muted(rng):
     labels = rng.integers(2, size=1500)
     sound = [np.where((rng.random(1500) < 0.3) & (labels == c), c, -1) for c in [0, 1] * 3 + [1]]

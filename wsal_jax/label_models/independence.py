@@ -12,7 +12,7 @@ A test that could not have failed, for want of pairs or rows, thus counts for no
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from wsal_jax.label_models.method import Counts, Setup, largest, vote_shares
+from wsal_jax.label_models.method import Counts, Setup, largest, ramp, vote_shares
 from wsal_jax.label_models.pairs import Square, outer
 
 _TAU = 1.5
@@ -33,13 +33,14 @@ def measure_misfit(counts: Counts, setup: Setup) -> tuple[Float[Array, ""], Floa
     residuals = _bayes_factor(d_meet, v_meet) + _bayes_factor(d_agree, v_agree)
     # Each source has a free skill, which can absorb the best of its residuals.
     absorbed = largest(others * _bayes_factor(0, jnp.where(both_unipolar, v_meet, v_agree)))
-    # Rare rules that never meet leave no residual to speak of, but the sum over all pairs does.
-    pooled = (share @ (others * d_meet).sum(1)) ** 2 / (share @ (others * v_meet).sum(1) + 1) / 4
     evidence = share @ ((others * residuals).sum(axis=1) / 2 - absorbed)
+    # Rare rules that never meet leave no residual to speak of, but the sum over all pairs does.
+    pooled, variance = (share @ (others * cells).sum(axis=1) / 2 for cells in (d_meet, v_meet))
+    evidence *= 1 - ramp(pooled**2 / (variance + 1), 3**2, 4**2)
 
     excess = others * found.pairs.beside * (d_agree**2 - v_agree) / (v_agree + 5) ** 2
     size = vote_shares(counts, setup)[found.paired] @ excess.sum(axis=1)
-    return evidence - pooled - _inversion(counts, setup), jnp.maximum(size, 0)
+    return evidence - _inversion(counts, setup), jnp.maximum(size, 0)
 
 
 def _residuals(counts: Counts, setup: Setup) -> tuple[tuple[Square, Square], tuple[Square, Square]]:
@@ -58,7 +59,9 @@ def _residuals(counts: Counts, setup: Setup) -> tuple[tuple[Square, Square], tup
 
 
 def _bayes_factor(residual: Array | float, variance: Array) -> Array:
-    return (jnp.log1p(variance * _TAU**2) - residual**2 / (variance + _TAU**-2)) / 2
+    """The formula above, for counts that are large enough to be about normal."""
+    factor = (jnp.log1p(variance * _TAU**2) - residual**2 / (variance + _TAU**-2)) / 2
+    return factor * ramp(variance, 1, 5)
 
 
 def _inversion(counts: Counts, setup: Setup) -> Float[Array, ""]:

@@ -23,6 +23,7 @@ from wsal_jax.labeling.votes import Votes
 Chunks = Callable[[], Iterable[VoteRows]]
 
 _MAX_PADDED_SOURCES = 32  # more would cost time in every step, and seldom share a program
+_SHORT_FIT, _SHORT_STEP = 1 << 15, 1 << 10  # cells, up to which optimising code does not pay
 
 
 def fit_patterns(
@@ -33,7 +34,8 @@ def fit_patterns(
     if type(method) is Auto and patterns.is_exact and n_sources <= _MAX_PADDED_SOURCES:
         width = padded(n_sources, 8)
     batch = patterns.sampled_rows().batch(reused=True, width=width)
-    result = host_call(fitting.estimate)(method, batch, _widened(stated, width))
+    is_long = len(batch.weights) * width > _SHORT_FIT or width * batch.n_classes**2 > _SHORT_STEP
+    result = host_call(fitting.estimate, optimize=is_long)(method, batch, _widened(stated, width))
     if chunks is not None and not patterns.is_exact:
         result = _continue_on_all_rows(method, result, chunks, patterns)
     if patterns.rows.gold is not None and len(labelled := patterns.scaled_rows().labelled()):
@@ -104,7 +106,7 @@ def _all_counts(
 def fill_posteriors(tables: Tables, rows: VoteRows, out: np.ndarray | None = None) -> np.ndarray:
     """Each row's probabilities, in double precision so that they add up to 1."""
     out = np.empty((len(rows), len(rows.votes.classes))) if out is None else out
-    return _fill(out, rows, lambda batch: host_call(_posteriors)(tables, batch))
+    return _fill(out, rows, lambda batch: host_call(_posteriors, optimize=True)(tables, batch))
 
 
 def predictions(tables: Tables, rows: VoteRows, use_prior: bool) -> np.ndarray:
