@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -179,3 +180,12 @@ def test_help_is_light():
     assert "--votes" in done.stdout
     assert "argparse" in imported
     assert not imported & {"jax", "sklearn", "numpy", "pyarrow"}
+
+
+def test_the_program_keeps_its_compiled_code_in_the_cache_folder(folder):
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
+    words = ["label", folder / "in.csv", "--votes", "lf_*", "-o", folder / "out.csv"]
+    command = [sys.executable, "-X", "importtime", "-m", "wsal_jax.cli", *words]
+    done = subprocess.run(command, cwd=ROOT, env=variables, capture_output=True, check=True)
+    assert list(Path(os.environ["WSAL_CACHE_DIR"], "compiled").glob("jit_*"))
+    assert not re.search(rb"\| +(sklearn|openpyxl)\s", done.stderr)

@@ -1,5 +1,7 @@
 """The `wsal` command. A subcommand is imported only when it runs, so that help is quick."""
 
+import atexit
+import gc
 import io
 import re
 import sys
@@ -19,6 +21,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")
     options = parse(sys.argv[1:] if argv is None else argv)
     options.owns_process = argv is None
+    if options.owns_process:
+        # Imports, tracing and rows make millions of objects and few cycles. Searching them again
+        # and again, and once more at exit, took a fifth of a short run.
+        gc.set_threshold(50_000, 20, 100)
+        atexit.register(gc.freeze)
     try:
         import_module(f"{__name__}.{options.command}").run(options)
     except (ValueError, OSError, ModuleNotFoundError) as error:
