@@ -27,8 +27,8 @@ Result = TypeVar("Result")
 
 _CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 N_THREADS = min(_CORES or 1, 8)
-MAX_PROGRAMS = 128
-"""Each holds megabytes and up to hundreds of memory maps, of which Linux allows 65,530."""
+MAX_PROGRAMS = 64
+"""Each holds about 10 MB and 150 memory maps, of which Linux allows a process 65,530."""
 SMALL_CALL = 1_000_000
 """On fewer numbers than this, optimising a program takes longer than dozens of calls to it."""
 
@@ -65,7 +65,7 @@ def host_call(function: Function, *, optimize: bool = False) -> Function:
     return cast(Function, call)
 
 
-@lru_cache(MAX_PROGRAMS)
+@lru_cache(4 * MAX_PROGRAMS)
 def _static_parameters(function: Any) -> tuple[tuple[str, ...], tuple[int, ...]]:
     names = getattr(function, "static", ())
     parameters = inspect.signature(function).parameters.values()
