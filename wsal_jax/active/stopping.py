@@ -61,11 +61,12 @@ def room_to_improve(
     noise = {"noise": state.noise} if hasattr(state, "noise") else {}
     earlier = model.update(state, early, state.labels, **noise)
     now, before = model.predict(state, features), model.predict(earlier, features)
+    fewest = jnp.asarray(settings.min_answers)
     if isinstance(now, jax.Array):
         gain = _f1_gain(now, _decisions(state, now), _decisions(earlier, before))
-        fewest = jnp.maximum(settings.min_answers, settings.min_per_class * now.any(axis=0).sum())
+        fewest = jnp.maximum(fewest, settings.min_per_class * now.any(axis=0).sum())
     else:
-        gain, fewest = _rmse_gain(now, before), settings.min_answers
+        gain = _rmse_gain(now, before)
     can_tell = (is_answer.sum() >= fewest) & (
         _n_unlike(state.labels, is_answer) >= settings.min_unlike
     )

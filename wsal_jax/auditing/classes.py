@@ -244,9 +244,8 @@ def _macro_f1(
         return changes @ ratio(hidden - jnp.cumsum(costs) + costs, costs).clip(0, 1)
 
     def reach(hit: Array, miss: Array) -> Array:
-        moves = f1(hit, misses.value) - parts, f1(hits.value, miss) - parts
-        costs = abs(hit - hits.value), abs(miss - misses.value)
-        moves, costs = abs(jnp.concat(moves)), jnp.concat(costs)
+        moves = abs(jnp.concat([f1(hit, misses.value) - parts, f1(hits.value, miss) - parts]))
+        costs = abs(jnp.concat([hit - hits.value, miss - misses.value]))
         return jnp.maximum(root(moves @ moves), at_worst(moves, costs))
 
     parts = f1(hits.value, misses.value)
@@ -255,7 +254,9 @@ def _macro_f1(
     corrected = jax.tree.map(lambda end: end + offset, linear(by_hit, by_miss))
     low = jnp.minimum(corrected.low, parts.sum() - reach(hits.low, misses.high)).clip(0, 1)
     high = jnp.maximum(corrected.high, parts.sum() + reach(hits.high, misses.low)).clip(0, 1)
-    return Interval(parts.sum().clip(corrected.low, corrected.high).clip(low, high), low, high)
+    has_spread = corrected.low < corrected.high  # one audit row has none
+    value = jnp.where(has_spread, parts.sum().clip(corrected.low, corrected.high), parts.sum())
+    return Interval(value.clip(low, high), low, high)
 
 
 def _linear(

@@ -112,16 +112,15 @@ class AuditSample:
         is_answered = ~np.isnan(labels).reshape(len(labels), -1).all(axis=1)
         rows = self._reached(is_answered, skipped, level)
         sample = [_short(part[rows], np.nan) for part in (mean, low, high, labels)]
-        pool = _padded(mean, np.nan), _padded(labels, np.nan), _padded(self.strata, -1)
+        pool = [_padded(mean, np.nan), _padded(labels, np.nan), _padded(self.strata, -1)]
+        inputs: list[Any] = [*pool, *sample, _short(self.strata[rows], -1), float(level)]
         with jax.enable_x64(True):
-            found = host_call(auditing.estimate_numbers)(
-                *pool, *sample, _short(self.strata[rows], -1), float(level)
-            )
-        names = range(mean.shape[-1]) if outputs is None else outputs
+            found = host_call(auditing.estimate_numbers)(*inputs)
+        names = map(str, range(mean.shape[-1]) if outputs is None else outputs)
         n_audited, n_open = int(is_answered[rows].sum()), int(np.count_nonzero(~is_answered))
         counts = float(level), n_audited, len(rows) - n_audited, n_open, n_open
-        scores = map(Estimate.of, (found.rmse, found.mae, found.coverage, found.mean))
-        return NumberAudit(*counts, *scores, tuple(map(str, names)) if mean.ndim > 1 else None)
+        scores = {name: Estimate.of(score) for name, score in vars(found).items()}
+        return NumberAudit(*counts, **scores, outputs=tuple(names) if mean.ndim > 1 else None)
 
     def _reached(self, is_answered: np.ndarray, skipped: Any, level: Any) -> np.ndarray:
         """The audit rows up to the last one dealt with. Any prefix of the draw is a sample."""
@@ -203,7 +202,7 @@ class Audit:
     @cached_property
     def _tally(self) -> auditing.Tally:
         given, strata = _padded(self.probabilities), _padded(self.sample.strata, -1)
-        return host_call(auditing.tally)(given, None, strata, np.full(len(strata), -1, np.int8))
+        return host_call(auditing.tally)(given, None, strata, np.full_like(strata, -1))
 
 
 def _report(
@@ -214,9 +213,10 @@ def _report(
     n_missing, n_unchecked = int((sample.strata >= 0).sum()) - n_audited, n_rows - n_audited
     counts = float(level), n_audited, n_missing, n_rows if with_sample else n_unchecked, n_unchecked
     names = classes.tolist() if isinstance(classes, np.ndarray) else classes
-    by_class = (Estimate.of(of).by(names) for of in (found.precision, found.recall, found.shares))
+    by_class = found.precision, found.recall, found.shares
+    precision, recall, shares = (Estimate.of(score).by(names) for score in by_class)
     scores = Estimate.of(found.accuracy), Estimate.of(found.macro_f1)
-    return ClassAudit(*counts, *scores, *by_class, sources)
+    return ClassAudit(*counts, *scores, precision, recall, shares, sources)
 
 
 def _padded(rows: Any, fill: float = 0) -> Any:

@@ -104,10 +104,10 @@ class AuditReport(ABC):
         return 0.0
 
     def _notes(self) -> Iterator[str]:
-        scope = "that have no answer" if self.n_rows == self.n_unchecked else "of the pool"
+        scope = "those with no answer" if self.n_rows == self.n_unchecked else "these included"
         yield (
             f"{100 * self.level:g}% intervals from {self.n_audited:,} audited rows. "
-            f"Scores describe the {self.n_rows:,} rows {scope}."
+            f"Scores describe {self.n_rows:,} rows, {scope}."
         )
         if self.n_missing:
             yield f"Audit rows without an answer: {self.n_missing:,}. {self._missing_note()}"
@@ -144,7 +144,7 @@ class ClassAudit(AuditReport):
         yield "accuracy", None, self.accuracy
         yield "macro_f1", None, self.macro_f1
         for quantity in ("precision", "recall", "class_shares", "source_accuracy"):
-            yield from ((quantity, *named) for named in getattr(self, quantity).items())
+            yield from ((quantity, name, of) for name, of in getattr(self, quantity).items())
 
     def _tables(self) -> Iterator[Columns]:
         yield {
@@ -191,7 +191,7 @@ class NumberAudit(AuditReport):
     def estimates(self) -> Iterator[tuple[str, Any, Estimate]]:
         for quantity in ("rmse", "mae", "coverage", "mean"):
             by_output = getattr(self, quantity).by(self.outputs or [None])
-            yield from ((quantity, *named) for named in by_output.items())
+            yield from ((quantity, name, of) for name, of in by_output.items())
 
     def _tables(self) -> Iterator[Columns]:
         table = {
