@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from wsal_jax.sweeps import compare as compare
     from wsal_jax.sweeps import sweep as sweep
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "ActiveLearner": "estimators.learner",
