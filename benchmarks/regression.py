@@ -1,10 +1,14 @@
-"""Active regression against random picks and BayesianRidge, and how often its intervals hold."""
+"""Active regression against random picks and a Gaussian process, and its intervals' coverage."""
 
+import warnings
 from pathlib import Path
 
 import jax
 import numpy as np
 from sklearn.datasets import load_diabetes, make_friedman1
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.gaussian_process import GaussianProcessRegressor
+from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 from sklearn.linear_model import BayesianRidge
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler, minmax_scale
@@ -26,16 +30,20 @@ SOURCES = {  # bias, scale, noise over the target's deviation, coverage
 
 
 def main(data: Path | None, toy: bool = False) -> None:
-    print(f"Diabetes, 23 labels: MAE {diabetes_error():.4f}")
     if toy:
-        print(text_table(real_sets({"toy": make_friedman1(200, 5, random_state=0)}, 1, ["linear"])))
+        print(
+            text_table(real_sets(against_peers, {"toy": make_friedman1(200, 5, random_state=0)}, 1))
+        )
         return
+    print(f"Diabetes, 23 labels: MAE {diabetes_error():.4f}")
     for degree in (5, 7):
         print(f"Cubic at degree {degree}, 20 picks: MAE {cubic_error(degree):.3f}")
     files = {path.stem: np.load(path) for path in sorted((data / "regression").glob("*.npz"))}
     sets = {name: (file["features"], file["targets"]) for name, file in files.items()}
-    print("\nTest RMSE over that of random picks on the same basis; and over BayesianRidge's")
-    print(text_table(real_sets(sets)))
+    print("\nThe default's test RMSE over that of random picks, and of scikit-learn's process")
+    print(text_table(real_sets(against_peers, sets)))
+    print("\nTest RMSE over that of random picks on the same basis")
+    print(text_table(real_sets(against_random, sets)))
     print("\nShare of new labels inside the 95% interval, on linear data with 5 features")
     print(text_table(coverage()))
     print("\nTest RMSE with and without four simulated sources")
@@ -86,39 +94,73 @@ def learner_errors(pool, answers, test, truth, batches=BATCHES, **settings):
     return errors
 
 
-def ridge_errors(pool, answers, test, truth):
-    """BayesianRidge on standardised features: the first eight rows, then the largest variance."""
-    scaler = StandardScaler().fit(pool)
-    pool, test, labelled, errors = scaler.transform(pool), scaler.transform(test), [*range(8)], []
-    while len(errors) < len(BATCHES):
-        model = BayesianRidge().fit(pool[labelled], answers[labelled])
-        if len(labelled) in np.cumsum(BATCHES):
-            errors.append(rmse(model.predict(test), truth))
-        std = model.predict(pool, return_std=True)[1]
-        std[labelled] = -1
-        labelled.append(std.argmax())
+def process_errors(pool, answers, test, truth, by_variance):
+    """scikit-learn's Gaussian process: Matern 5/2 with a length scale for each column, and noise.
+
+    The first batch is random. Later ones are too, or else each pick has the largest variance given
+    all earlier ones, under the kernel of the last fit.
+    """
+    scaler, width = StandardScaler().fit(pool), pool.shape[1]
+    pool, test = scaler.transform(pool), scaler.transform(test)
+    curve = ConstantKernel() * Matern(np.full(width, width**0.5), (0.01, 1000), nu=2.5)
+    model = GaussianProcessRegressor(curve + WhiteKernel(0.1, (1e-6, 10)), normalize_y=True)
+    labelled, errors = [], []
+    for size in np.cumsum(BATCHES):
+        if by_variance and labelled:
+            labelled = largest_variances(model.kernel_(pool), labelled, size)
+        else:
+            labelled = [*range(size)]
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            errors.append(rmse(model.fit(pool[labelled], answers[labelled]).predict(test), truth))
     return errors
 
 
-def real_sets(sets, n_seeds=4, bases=("auto", "linear")):
-    ratios = {}
-    for features, targets in progress(sets.values(), "sets"):
-        splits = [split(features, targets, seed) for seed in range(n_seeds)]
+def largest_variances(covariance, labelled, size):
+    """The labelled rows and then more, up to `size`, by a pivoted Cholesky factor."""
+    factor, picks = np.zeros((size, len(covariance))), []
+    variances = np.diag(covariance).copy()
+    for step in range(size):
+        picks.append(row := labelled[step] if step < len(labelled) else int(variances.argmax()))
+        factor[step] = (covariance[row] - factor[:, row] @ factor) / np.sqrt(variances[row])
+        variances -= factor[step] ** 2
+    return picks
 
-        def log_error(splits=splits, **settings):
-            runs = (
-                learner_errors(*rows, random_state=i, **settings) for i, rows in enumerate(splits)
-            )
-            return np.log(list(runs)).mean()
 
-        logs = {(b, s): log_error(basis=b, strategy=s) for b in bases for s in (*RULES, "random")}
-        gaps = {f"{b}, {s}": logs[b, s] - logs[b, "random"] for b in bases for s in RULES}
-        ridge = np.log([ridge_errors(*rows) for rows in splits]).mean()
-        gaps["BayesianRidge"] = logs[bases[0], RULES[0]] - ridge  # both defaults
-        for name, gap in gaps.items():
-            ratios.setdefault(name, []).append(gap)
-    columns = {name: cells(np.exp([*logs, np.mean(logs)])) for name, logs in ratios.items()}
-    return {"basis, strategy": [*sets, "geometric mean"], **columns}
+def log_error(splits, **settings):
+    runs = [learner_errors(*rows, random_state=i, **settings) for i, rows in enumerate(splits)]
+    return np.log(runs).mean()
+
+
+def against_peers(splits):
+    """The logs of the default's error over that of random picks and of scikit-learn's process."""
+    peers = {
+        "random rows": log_error(splits, strategy="random"),
+        "process, random rows": np.log([process_errors(*rows, False) for rows in splits]).mean(),
+        "process, variance": np.log([process_errors(*rows, True) for rows in splits]).mean(),
+    }
+    ours = log_error(splits)
+    return {name: ours - error for name, error in peers.items()}
+
+
+def against_random(splits):
+    """The logs of each strategy's error over that of random picks on the same basis."""
+    gaps = {}
+    for basis in ("auto", "linear"):
+        random = log_error(splits, basis=basis, strategy="random")
+        for rule in RULES:
+            gaps[f"{basis}, {rule}"] = log_error(splits, basis=basis, strategy=rule) - random
+    return gaps
+
+
+def real_sets(compare, sets, n_seeds=4):
+    """The ratios that `compare` finds on each set, and their geometric mean."""
+    found = [
+        compare([split(*rows, seed) for seed in range(n_seeds)])
+        for rows in progress(sets.values(), "sets")
+    ]
+    logs = {name: [gaps[name] for gaps in found] for name in found[0]}
+    columns = {name: cells(np.exp([*gaps, np.mean(gaps)])) for name, gaps in logs.items()}
+    return {"set": [*sets, "geometric mean"], **columns}
 
 
 def coverage(sizes=(3, 4, 6, 10, 20, 50), n_seeds=100):

@@ -9,6 +9,12 @@ import numpy as np
 from benchmarks.speed import OURS, PURE, TORCH, Job
 
 N_PICKS, N_START, NOISE = 256, 8, 0.5
+PICKS = {  # The peers are exact throughout.
+    "max_variance": "largest variance",
+    "variance_reduction": "variance reduction on shortlists",
+    "lcmd": "LCMD on a sample",
+    "exact lcmd": "exact LCMD",
+}
 BMDAL_NAMES = {"max_variance": "maxdet", "variance_reduction": "bait", "lcmd": "lcmd"}
 
 
@@ -60,21 +66,28 @@ def started(rows, **settings):
     return learner.tell(np.arange(N_START), rows[1][:N_START])
 
 
-def our_picks(rows, strategy):
-    import wsal_jax.estimators.regression_engine  # noqa: F401
+def rule_of(strategy):
+    from wsal_jax import active
 
-    return lambda: started(rows, strategy=strategy, basis="linear").ask(N_PICKS)
+    return active.LCMD(exact=True) if strategy == "exact lcmd" else strategy
+
+
+def our_picks(rows, strategy):
+    import wsal_jax.estimators.regression_task  # noqa: F401
+
+    return lambda: started(rows, strategy=rule_of(strategy), basis="linear").ask(N_PICKS)
 
 
 def pure_picks(rows, strategy):
     import jax
 
-    from wsal_jax import active, blr
+    from wsal_jax import active, joint
 
     def call():
-        model, rule = blr.fit_model(*(part[:N_START] for part in rows)), active.STRATEGIES[strategy]
-        known, key = np.arange(N_START), jax.random.key(0)
-        return np.asarray(active.select(key, model, rows[0], known, rule(), N_PICKS))
+        model, key = joint.Regressor("linear"), jax.random.key(0)
+        state = model.prepare(jax.numpy.asarray(rows[0]))
+        state = model.update(state, np.arange(N_START), rows[1][:N_START])
+        return np.asarray(active.select(key, model, state, rule_of(strategy), N_PICKS))
 
     return call
 
@@ -124,8 +137,8 @@ def bmdal_picks(rows, strategy):
 
 
 def our_rounds(rows, refit=False):
-    """The learner conditions each pick on all labels, and refits when a prediction is due."""
-    import wsal_jax.estimators.regression_engine  # noqa: F401
+    """Picks are exact. One pass serves 64 rounds, and the fit is made when a prediction is due."""
+    import wsal_jax.estimators.regression_task  # noqa: F401
 
     def call():
         learner = started(rows, strategy="max_variance", basis="linear")
@@ -156,15 +169,21 @@ def ridge_rounds(rows):
 
 
 def our_default_round(rows):
-    """Each call is a round of five answers and five questions, on the default basis.
-
-    It also corrects a label, so that it is the slowest kind of round: nothing can be reused.
-    """
+    """One round of a learner that is built already. It scores 4096 rows drawn from the pool."""
     learner = started(rows)
+    return lambda: learner.release().tell(np.arange(N_START), rows[1][:N_START]).ask(5)
+
+
+def our_default_job(rows):
+    """The learner is built, asks ten rounds of five, and labels the whole pool."""
+    import wsal_jax.estimators.regression_task  # noqa: F401
 
     def call():
-        learner.tell(learner.pending, rows[1][learner.pending]).tell(0, learner.labels[0] + 1e-6)
-        return learner.ask(5)
+        learner = started(rows)
+        for _ in range(10):
+            asked = learner.ask(5)
+            learner.tell(asked, rows[1][asked])
+        return learner.pool_labels()
 
     return call
 
@@ -183,8 +202,8 @@ def our_seeds(inputs):
     from wsal_jax import active
 
     def error(start):
-        rule = active.MaxVariance()
-        return active.simulate(jax.random.key(0), *inputs[0], start=start, strategy=rule).mae[-1]
+        settings = {"strategy": "max_variance", "basis": "linear", "robust": None, "fence": None}
+        return active.simulate(jax.random.key(0), *inputs[0], start=start, **settings).mae[-1]
 
     errors = jax.jit(jax.vmap(error))
     return lambda: np.asarray(errors(inputs[1]))
@@ -197,7 +216,28 @@ def as_informative(rows, ours, theirs):
         picked = rows[0][picks]
         return np.trace(np.linalg.inv(picked.T @ picked + np.eye(picked.shape[1])))
 
-    return len(set(ours)) == len(set(theirs)) and variance(ours) < 1.1 * variance(theirs)
+    is_whole = len(set(ours)) == len(set(theirs)) == N_PICKS
+    return is_whole and variance(ours) < 1.1 * variance(theirs)
+
+
+def as_close(rows, ours, theirs):
+    """LCMD's own aim: the mean squared distance from a row to its nearest pick."""
+
+    def distance(picks):
+        sample, picked = rows[0][:5000], rows[0][picks]
+        squares = np.sum(picked**2, axis=1)[None] - 2 * sample @ picked.T
+        return np.mean(squares.min(axis=1) + np.sum(sample**2, axis=1))
+
+    is_whole = len(set(ours)) == len(set(theirs)) == N_PICKS
+    return is_whole and distance(ours) < 1.01 * distance(theirs)
+
+
+def are_new(rows, ours, theirs):
+    return len(set(ours) - set(range(N_START))) == 5 and np.array_equal(ours, theirs)
+
+
+def beats_the_mean(rows, ours, theirs):
+    return np.mean((ours - rows[1]) ** 2) < 0.8 * rows[1].var() and np.allclose(ours, theirs)
 
 
 pool = functools.partial(linear_rows, n_rows=50_000, width=64)
@@ -212,18 +252,18 @@ JOBS = [
     ),
     *(
         Job(
-            f"regression picks, {strategy}, 256 of 50k x 64",
+            f"regression picks, {title}, 256 of 50k x 64",
             pool,
             {
                 OURS: functools.partial(our_picks, strategy=strategy),
                 PURE: functools.partial(pure_picks, strategy=strategy),
-                TORCH: functools.partial(torch_picks, strategy=strategy),
-                "bmdal_reg": functools.partial(bmdal_picks, strategy=strategy),
+                TORCH: functools.partial(torch_picks, strategy=strategy.split()[-1]),
+                "bmdal_reg": functools.partial(bmdal_picks, strategy=strategy.split()[-1]),
             },
-            as_informative,
-            {"bmdal_reg": 3},
+            as_close if "lcmd" in strategy else as_informative,
+            {} if strategy == "exact lcmd" else {"bmdal_reg": 3},
         )
-        for strategy in BMDAL_NAMES
+        for strategy, title in PICKS.items()
     ),
     Job(
         "regression rounds, 256 on 50k x 64",
@@ -242,12 +282,18 @@ JOBS = [
         "regression loop on diabetes, 1000 seeds",
         diabetes,
         {OURS: our_seeds},
-        lambda inputs, ours, theirs: np.allclose(ours, theirs),
+        lambda inputs, ours, theirs: 0.14 < np.mean(ours) < 0.17 and np.allclose(ours, theirs),
     ),
     Job(
-        "regression tell and ask, 100k x 256",
+        "regression tell and ask, set-up apart, 100k x 256",
         functools.partial(linear_rows, n_rows=100_000, width=256),
         {OURS: our_default_round},
-        as_informative,
+        are_new,
+    ),
+    Job(
+        "regression learner, set-up, ten rounds and all labels, 100k x 16",
+        functools.partial(linear_rows, n_rows=100_000, width=16),
+        {OURS: our_default_job},
+        beats_the_mean,
     ),
 ]

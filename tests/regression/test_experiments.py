@@ -34,7 +34,8 @@ def test_wild_cells_do_little_harm_and_are_named():
     errors = [rmse(np.delete(it.pool_labels() - CURVE, [7, 60]), 0) for it in (clean, spoilt)]
     assert errors[1] < 1.35 * errors[0]
     assert spoilt.report().wild_cells == ((7, "a"), (60, "b"))
-    assert "row 60 in column 'b'" in spoilt.report()._repr_html_()
+    assert "row 60 in column 'b'" in str(spoilt.report())
+    assert "row 60 in column" in spoilt.report()._repr_html_()
     assert abs(spoilt.predict(frame)[60]) < 20
 
 

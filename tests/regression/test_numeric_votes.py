@@ -55,11 +55,12 @@ def test_answers_repair_sources_in_the_wrong_unit_and_direction():
 
 
 def test_useless_sources_cost_little(rng):
-    pool, signal, targets, votes = problem(2)
-    misled, alone = (
-        run(learner(pool, it), targets, 30, 30) for it in (rng.permutation(votes), None)
-    )
-    assert rmse(misled.predict(pool), signal) < rmse(alone.predict(pool), signal) + 0.05
+    errors = []
+    for pool, signal, targets, votes in map(problem, range(8)):
+        both = (run(learner(pool, it), targets, 30, 30) for it in (rng.permutation(votes), None))
+        errors.append([rmse(it.predict(pool), signal) for it in both])
+    misled, alone = np.mean(errors, axis=0)
+    assert misled < alone + 0.03
 
 
 def test_pool_labels_use_what_the_sources_know_beyond_the_features():
