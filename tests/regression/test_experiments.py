@@ -1,5 +1,6 @@
 """What experiments bring: slips, wild cells, categories, outputs, noise, repeats, costs, goals."""
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from benchmarks.regression import rmse
 from tests.regression.test_learner import LINE, POOL, linear, run
 from wsal_jax import ActiveLearner, active, blr, joint
+from wsal_jax.joint.wild_cells import find_wild_cells
 
 CURVE = 10 + np.sin(2 * POOL[:, 0]) + POOL[:, 1]
 SEEN = CURVE + np.random.default_rng(2).normal(0, 0.1, 100)
@@ -134,3 +136,13 @@ def test_a_score_that_closes_over_a_number_for_each_row_sees_no_padding():
 def test_a_call_that_cannot_work_says_why(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_one_wild_cell_among_many_rows_is_found(rng):
+    pool, weights = rng.normal(size=(5000, 2)).astype(np.float32), np.ones(5000, np.float32)
+    find = jax.jit(find_wild_cells, static_argnums=3)
+    assert not find(pool, weights, 10.0, 512)[1].any()
+    pool[4321, 1] = 60
+    fences, is_wild = find(pool, weights, 10.0, 512)
+    assert np.flatnonzero(is_wild).tolist() == [4321]
+    assert np.isinf(fences.high).tolist() == [True, False]

@@ -21,6 +21,7 @@ from wsal_jax.joint.numeric_prior import Calibration, fit_guess, refine
 from wsal_jax.joint.ranks import normal_columns, normal_scores
 from wsal_jax.joint.regression_design import Acquisition, RegressionDesign, make_design
 from wsal_jax.joint.regression_state import PerAnswer, RegressorState
+from wsal_jax.joint.wild_cells import find_wild_cells
 
 GOALS = {"maximize": 1, "minimize": -1}
 
@@ -237,7 +238,9 @@ def _prepare(
     """The fields of a state from `weights` to `labels`."""
     pool = pool.astype(jnp.result_type(pool, 1.0))
     weights = row_weights(weights, len(pool), pool.dtype)
-    fences, is_wild = _needed_fences(model, pool, weights)
+    fences, is_wild = None, jnp.zeros(len(pool), bool)
+    if model.fence is not None:
+        fences, is_wild = find_wild_cells(pool, weights, model.fence, model.max_quantile_rows)
     clipped = pool if fences is None else fences(pool)
     scaling, guess = blr.standardizer(blr.moments(clipped, weights), groups, categorical), None
     if votes is not None:
@@ -249,19 +252,6 @@ def _prepare(
         guess = fit_guess(*rows, model.basis, model.prior, units)
     no_answer = jnp.full(1, -1, jnp.int32), jnp.zeros(1, pool.dtype)
     return weights, row_hashes(pool), fences, is_wild, scaling, guess, *no_answer
-
-
-def _needed_fences(
-    model: Regressor, pool: Features, weights: PerRow
-) -> tuple[blr.Fences | None, Bool[Array, " rows"]]:
-    """The fences, and the rows outside them. A column with no wild cell is left to extrapolate."""
-    if model.fence is None:
-        return None, jnp.zeros(len(pool), bool)
-    fences = blr.fences(pool, weights, widths=model.fence, max_rows=model.max_quantile_rows)
-    is_wild = fences.is_wild(pool) & (weights > 0)[:, None]
-    limits = {"low": -jnp.inf, "high": jnp.inf}
-    limits = {end: jnp.where(is_wild.any(0), getattr(fences, end), limits[end]) for end in limits}
-    return replace(fences, **limits), is_wild.any(axis=1)
 
 
 @jit
