@@ -43,7 +43,7 @@ class Acquisition:
     ratio: Scalar = 100.0
     ratio_with_votes: Scalar = 1.0
     stretch: Scalar = 0.4
-    n_fourier: int = static(default=256)
+    n_fourier: int = static(default=512)
     candidates: int = static(default=4096)
     max_answers: int = static(default=128)
     dtype: str | None = static(default="float32")
