@@ -6,8 +6,12 @@ import pytest
 
 import wsal_jax as wsal
 from benchmarks.regression import SOURCES, rmse, simulated_sources
+from reference_torch.numeric import unbiased_targets
 from tests.regression.test_learner import run
 from wsal_jax import blr
+from wsal_jax._core import Status
+from wsal_jax.joint import NumericSources
+from wsal_jax.joint.numeric_prior import numeric_targets
 
 N_ROWS, WIDTH = 4000, 12
 
@@ -116,3 +120,13 @@ def test_votes_exclude_a_prior_on_the_coefficients_and_several_outputs():
         learner(pool, votes, prior=blr.Prior(cov=1.0))
     with pytest.raises(ValueError, match="one number for each row"):
         learner(pool, votes).tell([0], [[1.0, 2.0]])
+
+
+def test_the_targets_that_train_the_guess_match_torch(parity, rng):
+    values = np.column_stack([rng.normal(size=9), np.where(rng.random(9) < 0.5, np.nan, 2.0)])
+    (bias, scale, noise), done = rng.uniform(0.5, 2, (3, 2)), Status.start()
+    fields = map(parity.jax, (bias, scale, noise, np.ones(2), np.array(0.7), np.array(1.5)))
+    ours = numeric_targets(NumericSources(*fields, done), parity.jax(values))
+    twin = unbiased_targets(*map(parity.torch, (values, bias, scale, noise)), 1.5)
+    for found, expected in zip(ours, twin, strict=True):
+        parity.close(found, expected)
