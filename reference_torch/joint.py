@@ -93,7 +93,9 @@ def start(
     belief = (8 * ((predicted + 20) / (voted + 20) / 2).log()).sigmoid()
     others = (voted.sum() - voted) / (n_classes - 1)
     mean[-1] += unipolar * belief * ((voted + 1) / (others + 1)).clamp(max=1).log()
-    return Prior(mean, *source_bias(x[:, :-1], x @ mean, indicators.flatten(1), held_out))
+    directions, size = source_bias(x[:, :-1], x @ mean, indicators.flatten(1), held_out)
+    surer = 1 + unipolar * (size / 400) ** 2 * held_out.sum() / (held_out.sum() + 50)
+    return Prior(surer * mean, directions, size)
 
 
 def source_bias(

@@ -217,7 +217,8 @@ def test_the_state_is_plain_and_rebuilds_the_map():
 
 def test_weights_are_traced_back_to_words_and_columns():
     frame = mixed_frame().assign(city=np.where(TRUTH == "spam", "Rome", "Oslo"))
-    featurizer, matrix = Featurizer.fit(frame, text="comment", embed=embed)
+    # What an embedding explains shows in no word, so this one knows nothing of the topics.
+    featurizer, matrix = Featurizer.fit(frame, "comment", lambda t: [[len(own)] for own in t])
     slope = LogisticRegression().fit(matrix, TRUTH).coef_[0]
     top = top_features(featurizer, np.stack([0 * slope, slope], axis=1), ["ham", "spam"], n=4)
     for label, city in ("ham", "Oslo"), ("spam", "Rome"):

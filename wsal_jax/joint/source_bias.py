@@ -17,6 +17,7 @@ Indicators = Float[Array, "rows pairs"]
 
 SAMPLED_ROWS = 1 << 15
 """Rough directions, from this many rows, serve as well as any."""
+_ROWS_TO_JUDGE = 50
 
 
 def add_source_bias(
@@ -28,6 +29,9 @@ def add_source_bias(
     If they predict a share `s` of what the logits leave of the indicators, the sample size is
     `4 / (s + 0.01)`: errors that the features cannot predict are noise, which training has averaged
     out. Both shrink to nothing with the logits.
+
+    A fit to unipolar rules was kept no surer than its targets, in case their errors are systematic.
+    As far as the held-out rows show them to be noise, its logits grow, at most to twice their size.
     """
     if len(columns) > SAMPLED_ROWS:
         rows = spread_rows(targets.weights, SAMPLED_ROWS)
@@ -40,10 +44,13 @@ def add_source_bias(
     logits = _centered(prior.mean(columns), weights)
     decided = jnp.minimum(2 * logit_spread(logits, weights), 1)
     systematic = _share_beyond(logits, predicted, indicators, targets)
+    noise, n_judged = decided**2 * 0.01 / (systematic + 0.01), weights @ targets.held_out
+    surer = 1 + targets.unipolar_share * noise**2 * n_judged / (n_judged + _ROWS_TO_JUDGE)
     return dataclasses.replace(
         prior,
+        mean=jax.tree.map(lambda leaf: surer * leaf, prior.mean),
         directions=decided * slopes * jax.lax.rsqrt(variance + 1e-6),
-        sample_size=decided**2 * 4 / (systematic + 0.01),
+        sample_size=400 * noise,
     )
 
 
