@@ -42,7 +42,7 @@ class Pairs:
         self.company, partner = others @ self.share, others.amax(1)
         checkers = others @ (self.share * ~self.unipolar) - partner
         self.checked = ramp(checkers / (self.company - partner).clamp(min=1), 0.6, 1)
-        self.checked *= self.identified
+        self.checked *= self.identified * ramp(self.share @ self.cast.sum(1), 50, 300)
 
         z = correlation * self.n_rows.sqrt() * (1 - self.linked)
         conflicts = (self.both - self.agree - meet + agree) * self.n_rows > 0.5

@@ -80,13 +80,14 @@ def estimate_structure(
 
     linked = jnp.maximum(declared, linked * identified)
     company, checked = _checks(batch, setup, totals, paired, pairs.beside, linked)
+    checked *= identified * ramp(share @ totals, 50, 300)  # a few dozen votes check nothing
     refuted = jnp.zeros_like(share).at[paired].set(_refuted(pairs, n_rows, share[paired], linked))
     sharpness = jnp.ones_like(share)
     if is_soft(batch.votes):
         squares = replace(batch, votes=squared(batch.votes))
         sharpness = (_sum_by_source(squares, batch.weights[:, None])[:, 0] + 1e-9) / (totals + 1e-9)
     zero = jnp.zeros_like(n_rows)
-    per_source = company, checked * identified, refuted, sharpness
+    per_source = company, checked, refuted, sharpness
     degrees = zero + has_pilot, zero, jnp.asarray(has_pilot)
     found = Structure(paired, pairs, n_rows, linked, unique, identified, *per_source, *degrees)
     return replace(setup, findings=found)

@@ -23,7 +23,7 @@ from wsal_jax.labeling.votes import Votes
 Chunks = Callable[[], Iterable[VoteRows]]
 
 _MAX_PADDED_SOURCES = 32  # more would cost time in every step, and seldom share a program
-_SHORT_FIT, _SHORT_STEP = 1 << 15, 1 << 10  # cells, up to which optimising code does not pay
+_SHORT_FIT, _SHORT_STEP = 1 << 13, 1 << 10  # cells, up to which optimising code does not pay
 
 
 def fit_patterns(
