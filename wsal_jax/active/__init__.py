@@ -11,6 +11,7 @@ from wsal_jax.active.design import Random, Ranking, Shortlist, Shortlisting, Str
 from wsal_jax.active.loop import Run, simulate
 from wsal_jax.active.optimization import ByScore, ExpectedImprovement, UpperConfidenceBound
 from wsal_jax.active.selection import select, strategies_for
+from wsal_jax.active.stopping import Stopping, room_to_improve
 from wsal_jax.active.variance import MaxVariance, VarianceReduction
 from wsal_jax.joint.model import Design
 
@@ -30,10 +31,12 @@ __all__ = [
     "Run",
     "Shortlist",
     "Shortlisting",
+    "Stopping",
     "Strategy",
     "UpperConfidenceBound",
     "VarianceReduction",
     "learning_curves",
+    "room_to_improve",
     "select",
     "simulate",
     "strategies_for",

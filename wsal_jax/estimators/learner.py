@@ -11,13 +11,12 @@ import numpy as np
 
 from wsal_jax import features
 from wsal_jax._host.alignment import check_aligned
+from wsal_jax.active import stopping
 from wsal_jax.estimators.record import LABELLED, OPEN, PENDING, SKIPPED, Event, Record
 from wsal_jax.estimators.settings import read_positive, read_seed
-from wsal_jax.estimators.task import Answers, make_task
+from wsal_jax.estimators.task import Answers, make_task, task_settings
 
 Method = TypeVar("Method", bound=Callable[..., Any])
-
-_STOPPING_ROWS = 4096
 
 
 def _locked(task: str | None = None) -> Callable[[Method], Method]:
@@ -87,19 +86,16 @@ class ActiveLearner:
         model: Any = None,
         random_state: int | None = 0,
     ) -> None:
-        own = {
-            "classification": {
-                "label_model": label_model,
-                "classes": classes,
-                "descriptions": descriptions,
-            },
-            "regression": {"prior": prior, "goal": goal, "cost": cost},
-        }
-        if not isinstance(task, str) or task not in own:
-            raise ValueError(f"task must be 'regression' or 'classification', not {task!r}.")
-        for other in own.keys() - {task}:
-            if given := [name for name, value in own[other].items() if value is not None]:
-                raise ValueError(f"{given[0]} is for {other}. Leave it out.")
+        settings = task_settings(
+            task,
+            label_model=label_model,
+            classes=classes,
+            descriptions=descriptions,
+            prior=prior,
+            goal=goal,
+            cost=cost,
+        )
+        settings |= {"model": model, "basis": basis, "strategy": strategy}
         check_aligned(pool=pool, votes=votes, cost=cost)
         seed, raw = read_seed(random_state), features.keep(pool)
         featurizer, matrix = features.Featurizer.fit(
@@ -110,18 +106,10 @@ class ActiveLearner:
         votes = copy.deepcopy(votes)
         if rules is not None or descriptions is not None:
             stated = getattr(label_model, "classes", None) if classes is None else classes
-            coding = stated, getattr(label_model, "abstain", None)
-            votes = features.weak_votes(
-                featurizer, raw, matrix, votes, rules, descriptions, *coding
-            )
-            own["classification"]["classes"] = classes if descriptions is None else votes.classes
-        settings = own[task] | {"model": model, "basis": basis, "strategy": strategy}
-        settings.pop("descriptions", None)
-        cost = (
-            None
-            if settings.pop("cost", None) is None
-            else read_positive(cost, matrix.shape[0], "cost")
-        )
+            sources = votes, rules, descriptions, stated, getattr(label_model, "abstain", None)
+            votes = features.weak_votes(featurizer, raw, matrix, *sources)
+            settings |= {} if descriptions is None else {"classes": votes.classes}
+        cost = None if cost is None else read_positive(cost, matrix.shape[0], "cost")
         self._start(task, raw, featurizer, matrix, votes, cost, settings, seed)
 
     def _start(
@@ -271,17 +259,11 @@ class ActiveLearner:
     @_locked()
     def room_to_improve(self) -> float:
         """What doubling the answers is expected to gain: in macro-F1, or as a share of the RMSE."""
-        from wsal_jax.active import stopping
-
-        task, size = self._task, min(self.n_rows, _STOPPING_ROWS)
-        rows = task.model_rows(np.linspace(0, self.n_rows - 1, size).astype(int))
-        return float(task.call(stopping.room_to_improve, task.model, task.state, rows))
+        return self._task.room_to_improve()
 
     @_locked()
     def should_stop(self, tolerance: float | None = None) -> bool:
         """Whether no row is left to label, or `room_to_improve` is at most `tolerance`."""
-        from wsal_jax.active import stopping
-
         tolerance = stopping.TOLERANCE[self.task] if tolerance is None else tolerance
         return bool((self._record.status > PENDING).all()) or self.room_to_improve() <= tolerance
 

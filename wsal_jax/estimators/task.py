@@ -11,7 +11,14 @@ import numpy as np
 from wsal_jax._host.execution import host_call, one_blas_thread
 from wsal_jax._host.padding import bucket, pad_rows
 from wsal_jax.active.selection import as_strategy, pick
+from wsal_jax.active.stopping import room_to_improve
 from wsal_jax.estimators.settings import key_of
+
+_OWN_SETTINGS = {
+    "classification": ("label_model", "classes", "descriptions"),
+    "regression": ("prior", "goal", "cost"),
+}
+_STOPPING_ROWS = 4096
 
 
 class Answers(NamedTuple):
@@ -35,6 +42,7 @@ class Task(ABC):
     MIN_BATCH: ClassVar[int] = 32
 
     model: Any
+    rows: Any
     strategy: Any
     seed: int
     answers: Answers = NO_ANSWERS
@@ -118,6 +126,11 @@ class Task(ABC):
             )
         return picks
 
+    def room_to_improve(self) -> float:
+        n_rows = self.rows.shape[0]
+        sample = np.linspace(0, n_rows - 1, min(bucket(n_rows), _STOPPING_ROWS)).astype(int)
+        return float(self.call(room_to_improve, self.model, self.state, self.model_rows(sample)))
+
     def call(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """Run a pure function at the task's precision."""
         with jax.enable_x64(self.FLOAT64), one_blas_thread():
@@ -135,6 +148,18 @@ class Task(ABC):
             for name, value in vars(self).items()
             if not isinstance(getattr(type(self), name, None), cached_property)
         }
+
+
+def task_settings(task: str, **given: Any) -> dict[str, Any]:
+    """Of the settings that suit one task only, those that this task's constructor takes."""
+    if not isinstance(task, str) or task not in _OWN_SETTINGS:
+        raise ValueError(f"task must be 'regression' or 'classification', not {task!r}.")
+    for other in _OWN_SETTINGS.keys() - {task}:
+        if misplaced := [name for name in _OWN_SETTINGS[other] if given[name] is not None]:
+            raise ValueError(f"{misplaced[0]} is for {other}. Leave it out.")
+    return {
+        name: given[name] for name in _OWN_SETTINGS[task] if name not in ("cost", "descriptions")
+    }
 
 
 def make_task(task: str, *args: Any, **settings: Any) -> Task:
