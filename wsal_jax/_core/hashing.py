@@ -14,9 +14,8 @@ def row_hashes(rows: Matrix) -> UInt32[Array, " rows"]:
     values = rows.values[:, None] if isinstance(rows, SparseRows) else rows
     bits = jax.lax.bitcast_convert_type(values.astype(jnp.result_type(values, "f4")), jnp.uint32)
     bits = bits.reshape(len(values), -1)
-    width = rows.shape[1] * bits.shape[1] // values.shape[1]
-    odd = np.random.default_rng(0).integers(2**32, size=(rows.shape[1], width // rows.shape[1]))
-    odd = jnp.asarray(odd.astype(np.uint32) | 1)
+    shape = rows.shape[1], bits.shape[1] // values.shape[1]
+    odd = jnp.asarray(np.random.default_rng(0).integers(2**32, size=shape).astype(np.uint32) | 1)
     if isinstance(rows, SparseRows):
         mixed = (bits ^ (bits >> 16)) * odd[rows.columns]
         by_entry = jnp.stack(row_sums(mixed, mixed >> 15), axis=1)

@@ -83,8 +83,8 @@ def learning_curves(
     if not isinstance(strategies, Mapping):
         names = [name for name in known if not hasattr(known[name], "needs_goal")]
         strategies = {name: name for name in (names if strategies is None else strategies)}
-    for name in {it for it in strategies.values() if isinstance(it, str)} - {"auto", *known}:
-        raise ValueError(f"unknown strategy {name!r}; choose from {['auto', *known]}.")
+    for unknown in {it for it in strategies.values() if isinstance(it, str)} - {"auto", *known}:
+        raise ValueError(f"unknown strategy {unknown!r}; choose from {['auto', *known]}.")
     metric = metric or ("macro_f1" if hasattr(model, "n_classes") else "rmse")
     n_test = round(test_share * len(features))
     if not 0 < n_test < len(features) == len(targets):
@@ -95,8 +95,8 @@ def learning_curves(
     named, errors = {"random": "random", **strategies}, []
     keys, sizes = jax.random.split(key, n_seeds), (n_test, n_start, steps, batch)
     for strategy in named.values():
-        choice = (None, strategy) if isinstance(strategy, str) else (strategy, None)
-        errors.append(_errors(keys, model, (features, targets, votes), *choice, sizes, metric))
+        rule, name = (None, strategy) if isinstance(strategy, str) else (strategy, None)
+        errors.append(_errors(keys, model, (features, targets, votes), rule, name, sizes, metric))
     return Curves(n_start + batch * jnp.arange(steps + 1), jnp.stack(errors), tuple(named), metric)
 
 

@@ -18,18 +18,18 @@ SHORTLIST = 2048
 class Strategy(Protocol):
     """A pytree of settings that scores rows. `select` takes the best available row, one by one.
 
-    It sees every row of the pool and no other. Only if it sets `accepts_padding = True` may it be
-    shown added rows of weight 0, or a sample. Copies of known rows come last, unless it sets
-    `replicates = True`, which spreads just each batch over distinct rows.
+    Its `design` is the model's own kind of `Design`, with every row of the pool and no other. Only
+    if it sets `accepts_padding = True` may it be shown added rows of weight 0, or a sample. If it
+    sets `replicates = True`, copies of answered rows stay fresh.
     """
 
-    def start(self, key: PRNGKeyArray, design: Design) -> Any:
+    def start(self, key: PRNGKeyArray, design: Any) -> Any:
         """The state before the batch's first pick: any pytree."""
 
-    def scores(self, state: Any, design: Design) -> PerRow:
+    def scores(self, state: Any, design: Any) -> PerRow:
         """How much each row is wanted."""
 
-    def condition(self, state: Any, design: Design, position: Position) -> Any:
+    def condition(self, state: Any, design: Any, position: Position) -> Any:
         """The state once the row at `position` is picked."""
 
 
@@ -47,10 +47,10 @@ class Shortlist:
 class Shortlisting(Strategy, Protocol):
     """A strategy that makes many picks for each pass over the pool, from a shortlist."""
 
-    def rescore(self, state: Any, design: Design) -> Any:
+    def rescore(self, state: Any, design: Any) -> Any:
         """The whole pool's state, after picks that `state` has not seen."""
 
-    def shortlist(self, key: PRNGKeyArray, state: Any, design: Design) -> Shortlist:
+    def shortlist(self, key: PRNGKeyArray, state: Any, design: Any) -> Shortlist:
         """The rows that `scores` and `condition` will be shown."""
 
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from wsal_jax._core import jit, pytree
+from wsal_jax._core.matrices import Matrix
 
 
 @pytree
@@ -17,7 +18,7 @@ class Layer:
     weights: Float[Array, "inputs outputs"]
     bias: Float[Array, " outputs"]
 
-    def __call__(self, inputs: Float[Array, "rows inputs"]) -> Float[Array, "rows outputs"]:
+    def __call__(self, inputs: Matrix) -> Float[Array, "rows outputs"]:
         return inputs @ self.weights + self.bias[None]
 
 

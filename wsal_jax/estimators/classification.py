@@ -171,6 +171,6 @@ def _hard_votes(votes: Votes, width: int) -> np.ndarray:
     counts = np.bincount(entries.sources, entries.weights, n_sources) * (n_sources > width)
     column = np.argsort(np.argsort(-counts, kind="stable"))[entries.sources]
     kept = (column < width) & (entries.weights > 0.5)
-    codes = np.full((len(votes), min(width, n_sources)), -1, votes.coding.dtype)
+    codes: np.ndarray = np.full((len(votes), min(width, n_sources)), -1, votes.coding.dtype)
     codes[entries.rows[kept], column[kept]] = entries.labels[kept]
     return codes

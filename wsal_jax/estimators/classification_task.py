@@ -105,7 +105,7 @@ class ClassificationTask(Task):
         return settings.fit(self.all_votes)
 
     @cached_property
-    def model(self) -> joint.Classifier:  # type: ignore[override]
+    def model(self) -> joint.Classifier:
         """Without votes, spare classes save a compilation whenever a new one shows."""
         n_classes = width = max(len(self.classes), 2)
         if self.votes is None and not self.are_classes_fixed and n_classes > 2:

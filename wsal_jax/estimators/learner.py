@@ -282,8 +282,8 @@ class ActiveLearner:
             if task.are_classes_fixed or (task.votes is None and len(self.classes_) > 1)
             else None
         )
-        given = task.votes, rules, None, known, task.label_model.abstain
-        votes = features.weak_votes(self.featurizer_, self._pool, None, *given)
+        sources = task.votes, rules, None, known, task.label_model.abstain
+        votes = features.weak_votes(self.featurizer_, self._pool, None, *sources)
         changed, given = copy.copy(self), (self._cost, self._settings, self.random_state)
         changed._start(self.task, self._pool, self.featurizer_, self._matrix, votes, *given)
         if len(self.labelled):

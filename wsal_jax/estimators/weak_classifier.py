@@ -245,7 +245,7 @@ def _check_given(votes: Any) -> None:
         raise ValueError("fit requires y to be passed, but the target y is None. Pass the votes.")
     for frame, _ in traceback.walk_stack(inspect.currentframe()):
         local = frame.f_locals if frame.f_code.co_name == "_fit_and_predict" else {}
-        if local.get("method", "predict") != "predict" and np.ndim(local.get("y")) == 2:
+        if local.get("method", "predict") != "predict" and np.ndim(local.get("y", 0)) == 2:
             raise ValueError(
                 "for this method cross_val_predict recodes y, which garbles votes. Leave out y, "
                 'and pass params={"votes": votes}.'

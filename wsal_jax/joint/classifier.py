@@ -275,7 +275,7 @@ def _init(
 
 
 def _weak_labels(model: Classifier, votes: Array, weights: PerRow) -> WeakLabels:
-    options = {"weights": weights, "class_prior": model.class_prior}
+    options: Any = {"weights": weights, "class_prior": model.class_prior}
     tables = label_models.fit(model.label_model, votes, model.n_classes, **options).tables
     return WeakLabels(
         label_models.posterior(tables, votes), jax.nn.softmax(tables.log_prior), votes

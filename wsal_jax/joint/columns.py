@@ -40,7 +40,7 @@ class ColumnMap:
         self, features: Matrix, logits: Float[Array, "rows classes"] | None = None
     ) -> Blocks:
         scaled = self.scaling(features, self.dtype or self.scaling.factor.dtype)
-        curved = None if self.kernel is None else self.kernel(scaled)
+        curved: Any = None if self.kernel is None else self.kernel(scaled)
         if self.votes_train_kernel:
             # Kernel features have a square norm of about 1, and scaled rows one of their width.
             scaled = scaled / _root_width(self.scaling).astype(scaled.dtype)

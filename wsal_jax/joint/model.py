@@ -60,7 +60,7 @@ class Design:
     def take(self, places: Int[Array, " taken"], weights: Float[Array, " taken"]) -> Self:
         """These rows alone, with new weights. `known` still counts places among all rows."""
         whole = {name: getattr(self, name) for name in self.PER_ROW}
-        taken = {name: None if rows is None else rows[places] for name, rows in whole.items()}
+        taken: Any = {name: None if rows is None else rows[places] for name, rows in whole.items()}
         return replace(self, **taken | {"weights": weights})
 
 

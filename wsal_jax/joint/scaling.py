@@ -77,7 +77,7 @@ def _fit_sparse(features: SparseRows, used: Bool[Array, " rows"], kind: str) -> 
     counts, n_rows = features.column_sums(stored.astype(features.dtype)), used.sum()
     logs = features.column_sums(jnp.log(jnp.abs(jnp.where(stored, features.values, 1))))
     logs *= _inverse(counts)
-    filled = counts > {"auto": n_rows / 2, "standardize": 0, "none": n_rows}[kind]
+    filled = counts > n_rows * {"auto": 0.5, "standardize": 0.0, "none": 1.0}[kind]
     thin = ~filled & (counts > 0)
     typical = jnp.sum(logs * thin) / jnp.maximum(thin.sum(), 1)
     most = jnp.inf if kind == "none" else jnp.log(SPARSE_RANGE)
