@@ -116,11 +116,13 @@ class AuditSample:
         inputs: list[Any] = [*pool, *sample, _short(self.strata[rows], -1), float(level)]
         with jax.enable_x64(True):
             found = host_call(auditing.estimate_numbers)(*inputs)
-        names = map(str, range(mean.shape[-1]) if outputs is None else outputs)
         n_audited, n_open = int(is_answered[rows].sum()), int(np.count_nonzero(~is_answered))
         counts = float(level), n_audited, len(rows) - n_audited, n_open, n_open
-        scores = {name: Estimate.of(score) for name, score in vars(found).items()}
-        return NumberAudit(*counts, **scores, outputs=tuple(names) if mean.ndim > 1 else None)
+        rmse, mae, inside, average = map(
+            Estimate.of, (found.rmse, found.mae, found.coverage, found.mean)
+        )
+        names = tuple(map(str, range(mean.shape[-1]) if outputs is None else outputs))
+        return NumberAudit(*counts, rmse, mae, inside, average, names if mean.ndim > 1 else None)
 
     def _reached(self, is_answered: np.ndarray, skipped: Any, level: Any) -> np.ndarray:
         """The audit rows up to the last one dealt with. Any prefix of the draw is a sample."""
