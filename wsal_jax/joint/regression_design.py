@@ -135,7 +135,7 @@ def make_design(
         by_answer = jnp.where(state.noise > 0, _geometric_mean(noise) / state.noise**2, 1)
         precisions = jnp.nan_to_num(state.row_means(by_answer), nan=1)[design.positions]
     return RegressionDesign(
-        **vars(design) | {"features": features, "weights": weights},
+        **vars(replace(design, features=features, weights=weights)),
         means=prediction.mean,
         std=jnp.sqrt(prediction.model_variance),
         noise=jnp.sqrt(noise),
@@ -188,8 +188,9 @@ def _feature_map(model: blr.Model, settings: Acquisition) -> blr.FeatureMap:
         each = model.feature_map.covariance  # type: ignore[attr-defined]
         length_scale = jnp.mean(each.length_scale**-2, axis=0) ** -0.5
         slope = None if each.slope is None else _root_mean_square(each.slope)
-        changes = {"length_scale": length_scale, "amplitude": _root_mean_square(each.amplitude)}
-        shared = replace(shared, covariance=replace(shared.covariance, slope=slope, **changes))
+        amplitude = _root_mean_square(each.amplitude)
+        pooled = replace(shared.covariance, length_scale=length_scale, amplitude=amplitude)
+        shared = replace(shared, covariance=replace(pooled, slope=slope))
     # The draw is fixed, as the nodes of a quadrature rule are.
     return shared.prior_features(jax.random.key(0), settings.n_fourier, settings.stretch)
 

@@ -248,8 +248,8 @@ def _prepare(
         has_vote = (weights > 0) & ~jnp.isnan(votes).all(axis=1)
         drawn, is_drawn = sample_rows(has_vote, model.max_voted_rows)
         rows = clipped[drawn], votes[drawn], weights[drawn] * is_drawn
-        rows, units = _as_floats((rows, scaling), jnp.result_type(pool, votes))
-        guess = fit_guess(*rows, model.basis, model.prior, units)
+        features, values, shares, units = _as_floats((*rows, scaling), jnp.result_type(pool, votes))
+        guess = fit_guess(features, values, shares, model.basis, model.prior, units)
     no_answer = jnp.full(1, -1, jnp.int32), jnp.zeros(1, pool.dtype)
     return weights, row_hashes(pool), fences, is_wild, scaling, guess, *no_answer
 

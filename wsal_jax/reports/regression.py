@@ -65,7 +65,7 @@ class RegressionReport(SourceReport):
         n_rows, positions = np.count_nonzero(state.weights), np.asarray(state.positions)
         is_wild, cells = np.zeros(len(positions), bool), np.empty((0, 2), int)
         if state.model.outliers is not None:
-            is_wild = np.atleast_2d(state.model.outliers).any(axis=0)
+            is_wild |= np.atleast_2d(state.model.outliers).any(axis=0)
         if state.fences is not None:
             cells = np.argwhere(state.fences.is_wild(state.pool[:n_rows]))
         figures = [np.empty(0)] * 7
