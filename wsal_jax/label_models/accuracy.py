@@ -65,7 +65,7 @@ def accuracy_interval(
     mean = count_own(hard, weights * beliefs).sum(axis=1) / cast
     missing = count_own(hard, weights * beliefs * (1 - beliefs)).sum(axis=1) / cast
     known = jnp.clip(1 - missing / (mean * (1 - mean) + 1e-9), 0, 1)
-    # The other sources' accuracies are uncertain too, which costs more: simulation gives this power.
+    # The other sources' accuracies are uncertain too; this power makes simulated intervals cover.
     # Where the fit states a doubt, that already stands for what the unknown classes cost.
     known = jnp.maximum(known**1.3, ramp(fit.doubt, 0, 0.03))
     n_votes = fit.counts.votes.sum(axis=1) + 1e-9
