@@ -23,7 +23,7 @@ from wsal_jax.labeling.votes import Votes
 Chunks = Callable[[], Iterable[VoteRows]]
 
 _MAX_PADDED_SOURCES = 32  # more would cost time in every step, and seldom share a program
-_SHORT_FIT, _SHORT_STEP = 1 << 13, 1 << 10  # cells, up to which optimising code does not pay
+_SHORT_FIT, _SHORT_STEP = 1 << 13, 1 << 10  # cells, below which optimising code does not pay
 
 
 def fit_patterns(
@@ -34,7 +34,7 @@ def fit_patterns(
     if type(method) is Auto and patterns.is_exact and n_sources <= _MAX_PADDED_SOURCES:
         width = padded(n_sources, 8)
     batch = patterns.sampled_rows().batch(reused=True, width=width)
-    is_long = len(batch.weights) * width > _SHORT_FIT or width * batch.n_classes**2 > _SHORT_STEP
+    is_long = len(batch.weights) * width >= _SHORT_FIT or width * batch.n_classes**2 > _SHORT_STEP
     result = host_call(fitting.estimate, optimize=is_long)(method, batch, _widened(stated, width))
     if chunks is not None and not patterns.is_exact:
         result = _continue_on_all_rows(method, result, chunks, patterns)
