@@ -12,7 +12,7 @@ from wsal_jax import auditing
 from wsal_jax._host.alignment import check_aligned
 from wsal_jax._host.execution import host_call
 from wsal_jax._host.padding import bucket, pad_rows
-from wsal_jax.estimators.settings import key_of, read_seed
+from wsal_jax._host.settings import key_of, read_seed
 from wsal_jax.labeling.audit_inputs import (
     read_audit_answers,
     read_audit_columns,

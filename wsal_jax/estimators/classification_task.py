@@ -9,10 +9,10 @@ import numpy as np
 from wsal_jax import joint
 from wsal_jax._host.matrices import padded, padded_shape
 from wsal_jax._host.padding import bucket, pad_rows
+from wsal_jax._host.settings import key_of
 from wsal_jax.active.selection import as_strategy
 from wsal_jax.estimators import classification
-from wsal_jax.estimators.settings import key_of
-from wsal_jax.estimators.task import Answers, Task
+from wsal_jax.estimators.task import Task
 from wsal_jax.labeling import Votes, as_votes
 from wsal_jax.labeling.coding import (
     Coding,
@@ -22,6 +22,7 @@ from wsal_jax.labeling.coding import (
     stated_coding,
     widen_classes,
 )
+from wsal_jax.labeling.record import Answers
 from wsal_jax.reports.answers import AnswerReport
 
 

@@ -13,7 +13,7 @@ from wsal_jax import label_models
 from wsal_jax._host.alignment import check_aligned
 from wsal_jax._host.execution import host_call
 from wsal_jax._host.progress import progress
-from wsal_jax.estimators.settings import read_seed, read_weights
+from wsal_jax._host.settings import read_seed, read_weights
 from wsal_jax.label_models.fitting import as_method
 from wsal_jax.label_models.stated import Stated
 from wsal_jax.labeling import Votes, as_votes, encode_gold, passes, statements

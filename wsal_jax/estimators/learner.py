@@ -11,10 +11,10 @@ import numpy as np
 
 from wsal_jax import features
 from wsal_jax._host.alignment import check_aligned
+from wsal_jax._host.settings import read_positive, read_seed
 from wsal_jax.active import stopping
-from wsal_jax.estimators.record import LABELLED, OPEN, PENDING, SKIPPED, Event, Record
-from wsal_jax.estimators.settings import read_positive, read_seed
-from wsal_jax.estimators.task import Answers, make_task, task_settings
+from wsal_jax.estimators.task import make_task, task_settings
+from wsal_jax.labeling.record import LABELLED, OPEN, PENDING, SKIPPED, Answers, Event, Record
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 

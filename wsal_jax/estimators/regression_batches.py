@@ -10,9 +10,9 @@ import numpy as np
 from wsal_jax._host.alignment import check_aligned, read_frame
 from wsal_jax._host.features import as_features, as_numbers, check_finite
 from wsal_jax._host.progress import progress
+from wsal_jax._host.settings import read_weights
 from wsal_jax._host.summaries import Rows, with_width
 from wsal_jax.estimators.regression_settings import Function, apply_function
-from wsal_jax.estimators.settings import read_weights
 from wsal_jax.features import Featurizer
 from wsal_jax.features.columns import MOST_CATEGORIES
 

@@ -15,10 +15,11 @@ from wsal_jax.active import LCMD, MaxVariance, Random, VarianceReduction
 from wsal_jax.active.optimization import Seeking
 from wsal_jax.active.selection import as_strategy
 from wsal_jax.estimators.regression_settings import Function, apply_function, read_basis, read_prior
-from wsal_jax.estimators.task import Answers, Task
+from wsal_jax.estimators.task import Task
 from wsal_jax.joint.regression_state import RegressorState
 from wsal_jax.joint.regressor import Regressor
 from wsal_jax.labeling.numeric import read_numeric_votes
+from wsal_jax.labeling.record import Answers
 from wsal_jax.reports.regression import Best, RegressionReport
 
 PICKS_AHEAD = 64

@@ -16,8 +16,8 @@ from wsal_jax._host.execution import host_call
 from wsal_jax._host.matrices import in_blocks, packed
 from wsal_jax._host.padding import bucket, pad_rows
 from wsal_jax._host.progress import progress
+from wsal_jax._host.settings import key_of
 from wsal_jax.end_models.partition import Network, network_logits
-from wsal_jax.estimators.settings import key_of
 
 HIDDEN = (64,)
 _PAUSE_SECONDS = 0.2

@@ -3,36 +3,23 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
 
 from wsal_jax._host.execution import host_call, one_blas_thread
 from wsal_jax._host.padding import bucket, pad_rows
+from wsal_jax._host.settings import key_of
 from wsal_jax.active.selection import as_strategy, pick
 from wsal_jax.active.stopping import room_to_improve
-from wsal_jax.estimators.settings import key_of
+from wsal_jax.labeling.record import NO_ANSWERS, Answers
 
 _OWN_SETTINGS = {
     "classification": ("label_model", "classes", "descriptions"),
     "regression": ("prior", "goal", "cost"),
 }
 _STOPPING_ROWS = 4096
-
-
-class Answers(NamedTuple):
-    """The answers that train the model, in the order in which they came.
-
-    A repeated measurement repeats its position. `noise` is NaN where none was stated.
-    """
-
-    positions: np.ndarray
-    labels: np.ndarray
-    noise: np.ndarray
-
-
-NO_ANSWERS = Answers(np.empty(0, np.int64), np.empty(0), np.empty(0))
 
 
 class Task(ABC):

@@ -15,9 +15,9 @@ from wsal_jax import joint
 from wsal_jax._host.alignment import check_aligned
 from wsal_jax._host.matrices import padded, padded_shape, to_host
 from wsal_jax._host.padding import bucket, pad_rows
+from wsal_jax._host.settings import key_of, read_seed, read_weights
 from wsal_jax.estimators import classification
 from wsal_jax.estimators.classification import call
-from wsal_jax.estimators.settings import key_of, read_seed, read_weights
 from wsal_jax.estimators.students import TrainingSet, fit_student, is_linear
 from wsal_jax.features import Featurizer, TopFeatures, top_features
 from wsal_jax.labeling import Votes, encode_gold

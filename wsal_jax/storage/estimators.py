@@ -81,8 +81,7 @@ def _write_learner(learner: Any) -> dict[str, Any]:
 
 
 def _read_learner(cls: Any, task: str, **fields: Any) -> Any:
-    from wsal_jax.estimators.record import LABELLED, Record
-    from wsal_jax.estimators.task import Answers
+    from wsal_jax.labeling.record import LABELLED, Answers, Record
 
     features, status = fields["features"], fields["status"]
     answers = Answers(*(fields[name] for name in Answers._fields))

@@ -129,7 +129,7 @@ FITTED = {
         "._host.streaming_fit:StreamingFit",
         "basis prior output_shape robust groups categorical kept parts",
     ),
-    "event": Schema(".estimators.record:Event", "action positions labels n_labels"),
+    "event": Schema(".labeling.record:Event", "action positions labels n_labels"),
     "audit_sample": Schema(".estimators.audit:AuditSample", "strata positions"),
 }
 

@@ -5,9 +5,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wsal_jax.estimators.task import NO_ANSWERS, Answers
-
 OPEN, PENDING, SKIPPED, LABELLED = range(4)
+
+
+class Answers(NamedTuple):
+    """Answers, in the order in which they came.
+
+    A repeated measurement repeats its position. `noise` is NaN where none was stated.
+    """
+
+    positions: np.ndarray
+    labels: np.ndarray
+    noise: np.ndarray
+
+
+NO_ANSWERS = Answers(np.empty(0, np.int64), np.empty(0), np.empty(0))
 
 
 class Event(NamedTuple):

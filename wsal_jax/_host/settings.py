@@ -1,6 +1,5 @@
 """Read the settings that several estimators share."""
 
-from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
@@ -24,18 +23,6 @@ def key_of(seed: int) -> jax.Array:
     return jax.random.wrap_key_data(
         jax.device_put(np.array([0, seed], np.uint32)), impl="threefry2x32"
     )
-
-
-def read_choice(value: Any, named: Mapping[str, Any], kind: Any, setting: str) -> Any:
-    """What a name stands for, or the user's own instance of `kind`."""
-    if isinstance(value, kind) and not isinstance(value, type):
-        return value
-    if not isinstance(value, str) or value not in named:
-        raise ValueError(
-            f"{setting} must be one of {', '.join(map(repr, named))}, or an instance of "
-            f"{kind.__module__.split('.')[1]}.{kind.__name__}, not {value!r}."
-        )
-    return named[value]
 
 
 def read_weights(sample_weight: Any, n_rows: int, most: float = np.inf) -> np.ndarray:
