@@ -54,7 +54,7 @@ class PrecisionRecall:
 @jit(static=("n_classes",))
 def confusion_matrix(
     labels: Int[Array, " rows"],
-    predictions: Int[Array, " rows"],
+    predictions: Int[Array, " rows"] | Bool[Array, " rows"],
     n_classes: int,
     weights: Float[Array, " rows"] | None = None,
 ) -> Float[Array, "classes classes"]:
@@ -73,7 +73,7 @@ def confusion_matrix(
 @jit(static=("n_classes",))
 def scores(
     labels: Int[Array, " rows"],
-    predictions: Int[Array, " rows"],
+    predictions: Int[Array, " rows"] | Bool[Array, " rows"],
     n_classes: int,
     weights: Float[Array, " rows"] | None = None,
 ) -> Scores:

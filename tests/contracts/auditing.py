@@ -54,24 +54,15 @@ def widths(rng):
     }
 
 
-@jit
-def room_to_improve(pool, labels, settings):
-    model = joint.Regressor("linear", robust=None, fence=None)
-    state = model.update(model.prepare(pool), np.arange(len(labels)), labels)
-    return stopping.room_to_improve(model, state, pool, settings)
-
-
 def answering(rng):
     settings = stopping.Stopping(rng.uniform(0.4, 0.6), min_answers=8)
-    return {
-        "pool": rng.normal(size=(SAMPLE, 2)),
-        "labels": rng.normal(size=8),
-        "settings": settings,
-    }
+    model, pool = joint.Regressor("linear", robust=None, fence=None), rng.normal(size=(SAMPLE, 2))
+    state = model.update(model.prepare(pool), np.arange(8), rng.normal(size=8))
+    return {"model": model, "state": state, "features": pool, "settings": settings}
 
 
 CASES = [
-    Case(room_to_improve, answering),
+    Case(stopping.room_to_improve, answering),
     Case(auditing.class_doubt, lambda rng: {"probabilities": pool(rng)["probabilities"]}),
     Case(auditing.number_doubt, lambda rng: {"deviations": rng.random((ROWS, 2))}),
     Case(

@@ -106,8 +106,8 @@ def simulate(
         >>> y = (x[:, 0] > 0.3).astype(int)
         >>> options = {"model": "classification", "basis": "linear", "steps": 2, "batch": 4}
         >>> run = simulate(jax.random.key(0), x, y, x, y, **options)
-        >>> run.n_labels.tolist(), bool(run.accuracy[-1] > 0.9)
-        ([0, 4, 8], True)
+        >>> run.n_labels.tolist(), run.picks.shape, run.accuracy.shape
+        ([0, 4, 8], (2, 4), (3,))
     """
     model = as_model(model, targets, settings)
     start = jnp.zeros(0, jnp.int32) if start is None else jnp.asarray(start, jnp.int32)

@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Real
 
 from wsal_jax._core import compat, jit, pytree, row_weights, static
 from wsal_jax._core.triangular import data_factor, tall_factor
 
 Features = Float[Array, "rows features"]
-Targets = Float[Array, "rows *outputs"]
+Targets = Real[Array, "rows *outputs"]
 Weights = Float[Array, " rows"] | Bool[Array, " rows"]
 
 

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from wsal_jax import blr
+from wsal_jax._host.alignment import check_aligned
 from wsal_jax._host.streaming import in_float64
 from wsal_jax._host.streaming_fit import StreamingFit
 from wsal_jax._host.summaries import (
@@ -98,6 +99,11 @@ class BayesianRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             return means_at(*self._model_and_rows(X))
         prediction = prediction_at(*self._model_and_rows(X))
         return prediction.mean, prediction.std
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination, R squared."""
+        check_aligned(X=X, y=y, sample_weight=sample_weight)
+        return super().score(X, y, sample_weight)
 
     def predict_interval(self, X: Any, level: float = 0.95) -> tuple[np.ndarray, np.ndarray]:
         """`(low, high)`: where a new label falls with probability `level`."""

@@ -109,9 +109,8 @@ class WeakClassifier(ClassifierMixin, BaseEstimator):
         given = self.model, self.basis, featurizer.is_scaled, label_model.fit(votes)
         model = classification.classifier_for(*given, n_classes=len(votes.classes), **fields)
         known = np.flatnonzero(codes >= 0)
-        # Only answers use the directions of the sources' bias, and the kernel of "auto".
-        basis = "linear" if model.basis == "auto" else model.basis
-        plain = dataclasses.replace(model, n_directions=0, basis=basis)
+        # Only answers use the kernel of "auto".
+        plain = dataclasses.replace(model, basis="linear" if model.basis == "auto" else model.basis)
         model = model if len(known) else plain
 
         rows = classification.apply_basis(self.basis, features)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from wsal_jax._host.alignment import check_aligned
 from wsal_jax._host.features import as_features, as_numbers
 from wsal_jax.plots.canvas import GREY, Axes, Figure, axes, literally, mpl, new_figure
 
@@ -218,6 +219,7 @@ def _is_one_number(X: Any) -> bool:
 
 
 def _targets(X: Any, y: Any) -> np.ndarray:
+    check_aligned(X=X, y=y)
     targets = as_numbers(y, "targets")
     if targets.size != len(X):
         raise ValueError(f"there are {len(X)} rows and {targets.size} targets. Give one for each.")
