@@ -7,9 +7,11 @@ import functools
 import importlib.util
 import io
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
+import weakref
 from pathlib import Path
 from typing import NamedTuple
 
@@ -169,16 +171,17 @@ def whole_round(inputs, package, is_cached):
 
 def _runner(job, is_cached):
     """`job` takes a folder, and gives Python's arguments and the function that reads the answer."""
-    kept = tempfile.TemporaryDirectory()
+    kept = tempfile.mkdtemp()
     plain = {name: value for name, value in os.environ.items() if "CACHE" not in name}
 
     def call():
         with tempfile.TemporaryDirectory() as folder:
             words, read = job(Path(folder))
-            variables = plain | {"WSAL_CACHE_DIR": kept.name if is_cached else folder}
+            variables = plain | {"WSAL_CACHE_DIR": kept if is_cached else folder}
             subprocess.run([sys.executable, *words], env=variables, capture_output=True, check=True)
             return read()
 
+    weakref.finalize(call, shutil.rmtree, kept)
     return call
 
 

@@ -247,7 +247,8 @@ def keep(pool: Any) -> Any:
 
 def _check_container(pool: Any) -> None:
     first = pool[0] if isinstance(pool, list | tuple) and pool else None
-    if isinstance(pool, Mapping | Iterator | set) or isinstance(first, Mapping):
+    is_records = isinstance(pool, Mapping | Iterator | set) or isinstance(first, Mapping)
+    if is_records and not hasattr(pool, "tocsr"):  # one of SciPy's formats is a dict
         raise ValueError(
             "the rows must be an array, a list of texts or a data frame. Put records or a dict of "
             "columns in a data frame, and a generator or a set in a list."
