@@ -3,7 +3,6 @@ import numpy as np
 
 from tests.contracts import Case
 from wsal_jax import auditing, joint
-from wsal_jax._core import jit
 from wsal_jax.active import stopping
 
 ROWS, SAMPLE = 60, 20

@@ -178,7 +178,7 @@ class StreamingFit:
         if not isinstance(part.feature_map, Nystrom):
             return part
         # Without noise, the floor keeps rounding and a few rare rows from looking like drift.
-        allowance = max(0.01 / self._solved(part).posterior.ratio.max(), 1e-5)
+        allowance = max(0.01 / float(self._solved(part).posterior.ratio.max()), 1e-5)
         return replace(part, max_residual=float(2 * _mean_residual(part) + allowance))
 
     def _added(self, rows: Rows) -> "StreamingFit":
