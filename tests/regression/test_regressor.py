@@ -339,7 +339,7 @@ def test_a_flat_prior_refuses_what_the_rows_cannot_determine(rows):
 
 def test_the_score_refuses_rows_in_different_orders(rng):
     features = pd.DataFrame(rng.normal(size=(30, 2)))
-    model = wsal.BayesianRegressor().fit(features, features[0])
+    model = BayesianRegressor().fit(features, features[0])
     assert model.score(features, features[0]) > 0.99
     with pytest.raises(ValueError, match="to_numpy"):
         model.score(features, features[0][::-1])
