@@ -3,18 +3,22 @@ VENV ?= .venv
 CUDA ?= cuda13
 BIN = $(VENV)/bin
 GPU = .venv-gpu
+PYTEST = $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 SPEED = -m benchmarks speed $(if $(DATA),--data $(DATA))
 
 # Installing compiles no module, so the few that are imported must keep their bytecode.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint format docs bench gpu
+.PHONY: demo test test-all lint format docs bench gpu
 
 demo: $(VENV)/.demo
 	$(BIN)/wsal demo
 
 test: $(VENV)/.test
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+	$(PYTEST) -m "not slow"
+
+test-all: $(VENV)/.test
+	$(PYTEST)
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

@@ -13,6 +13,7 @@ import pytest
 
 from tests import contracts
 from tests.shapes import PURE
+from wsal_jax import blr, joint
 
 CASES = [
     case
@@ -39,20 +40,25 @@ def assert_same(ours, expected):
 
 
 @every_case
-def test_eager_jit_and_vmap_agree_and_new_values_do_not_retrace(case, x64, compilations):
+def test_vmap_agrees_with_a_loop_and_new_values_do_not_retrace(case, x64, compilations):
     first, second = draw(case, 0), draw(case, 1)
     results = [case(first)]
     compilations.clear()
     results.append(case(second))
     assert not compilations
 
-    with jax.disable_jit():
-        assert_same(case(first), results[0])
-
     stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), first, second)
     lanes = jax.vmap(case)(stacked)
     for index, result in enumerate(results):
         assert_same(jax.tree.map(lambda leaf, index=index: leaf[index], lanes), result)
+
+
+@pytest.mark.slow
+@every_case
+def test_eager_agrees_with_jit(case, x64):
+    compiled = case(draw(case, 0))
+    with jax.disable_jit():
+        assert_same(case(draw(case, 0)), compiled)
 
 
 @every_case
@@ -96,9 +102,35 @@ def test_gradient_matches_a_finite_difference_and_keeps_its_precision_on_a_gpu(c
     assert difference != 0
     np.testing.assert_allclose(value_and_slope(0.0)[1], difference, rtol=1e-3, atol=1e-6)
 
+    assert not rounded_products(traced)
+
+
+def rounded_products(traced):
+    """The matrix products that a GPU would round to TF32."""
     for_cuda = traced.lower(lowering_platforms=("cuda",)).as_text()
     products = re.findall(r"stablehlo\.dot_general.*x?f\d\d>$", for_cuda, re.MULTILINE)
-    assert not [product for product in products if "HIGHEST" not in product]
+    return [product for product in products if "HIGHEST" not in product]
+
+
+def test_methods_of_results_keep_their_precision_on_a_gpu():
+    def methods(key, pool, labels):
+        rows, classifier = jnp.arange(4), joint.Classifier()
+        state = classifier.init(key, pool)
+        design = classifier.design(key, state, joint.Request(labels >= 0, rows[:0], None, True))
+        model = blr.fit_model(pool, pool[:, 0], "matern")
+        features = model.feature_map
+        return (
+            design.covariance(rows),
+            state.model.layer(state.columns),
+            model.posterior.covariance,
+            features(pool),
+            features.residual_covariance(pool, pool),
+            features.residual_features(key, pool),
+        )
+
+    arguments = jax.random.key(0), np.ones((8, 2)), np.zeros(8, int)
+    assert rounded_products(jax.jit(jnp.matmul).trace(np.eye(2), np.eye(2)))
+    assert not rounded_products(jax.jit(methods).trace(*arguments))
 
 
 @pytest.mark.parametrize("area", PURE)

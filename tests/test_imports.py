@@ -33,12 +33,12 @@ def test_the_package_and_the_command_load_nothing_heavy():
 
 def test_importing_and_fitting_need_no_extra_and_change_no_global_state():
     script = """
-import os, pickle, random, warnings
+import gc, os, pickle, random, warnings
 import chex, jax, numpy as np, optax, sklearn.base
 
 def state():
     generators = pickle.dumps((random.getstate(), np.random.get_state()))
-    return dict(jax.config.values), dict(os.environ), np.geterr(), generators
+    return dict(jax.config.values), dict(os.environ), np.geterr(), generators, gc.isenabled()
 
 before = state()
 import wsal_jax as wsal

@@ -6,6 +6,8 @@ Names load on first use, since importing JAX or scikit-learn takes seconds.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from wsal_jax._host.garbage import collection_paused
+
 if TYPE_CHECKING:
     from wsal_jax._core import pytree as pytree
     from wsal_jax._core import static as static
@@ -72,11 +74,11 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    if name in _MODULES:
-        return import_module(f"{__name__}.{name}")
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in _HOMES and name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    with collection_paused():
+        module = import_module(f"{__name__}.{_HOMES.get(name, name)}")
+    return getattr(module, name) if name in _HOMES else module
 
 
 def __dir__() -> list[str]:

@@ -6,6 +6,7 @@ import sys
 from io import BytesIO, TextIOWrapper
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -217,7 +218,7 @@ def test_any_text_comes_back_as_it_was_written(folder, name):
     def check(cells):
         table = Table(path, ["id"], [["x"] * len(cells)], np.arange(len(cells)))
         file_format(path).write(path, path, [Output(table, [], {"text": cells})], how)
-        if name == "t.xlsx":  # XML knows one kind of line break
+        if name == "t.xlsx" and not openpyxl.LXML:  # Python's own XML keeps one kind of line break
             cells = [re.sub("\r\n?", "\n", cell) for cell in cells]
         assert list(map(unguarded, as_values(read_table(path, how).columns[1]))) == cells
 

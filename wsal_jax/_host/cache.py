@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from wsal_jax._host.garbage import collection_paused
+
 MAX_BYTES = 64 << 20
 
 
@@ -31,8 +33,9 @@ def cache_compilations(
     Returns:
         The folder in use.
     """
-    import jax
-    from jax.experimental.compilation_cache import compilation_cache
+    with collection_paused():
+        import jax
+        from jax.experimental.compilation_cache import compilation_cache
 
     if max_bytes < 1:
         raise ValueError(f"max_bytes must be positive; got {max_bytes}")

@@ -20,6 +20,7 @@ import jax
 from threadpoolctl import ThreadpoolController
 
 from wsal_jax._core import compat, full_precision, pytree, static
+from wsal_jax._host.garbage import collection_paused
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
@@ -56,7 +57,8 @@ def host_call(function: Function, *, optimize: bool = False) -> Function:
         shapes = tuple([getattr(leaf, "shape", ()) for leaf in leaves])
         is_hot = optimize or hasattr(_worker, "is_streaming")
         program = _program(function, structure, tuple(fixed), shapes, _device(leaves), is_hot)
-        new, layout = program(*leaves)
+        with collection_paused():
+            new, layout = program(*leaves)
         made = iter(new)
         return layout.structure.unflatten(
             [next(made) if at is None else leaves[at] for at in layout.kept]

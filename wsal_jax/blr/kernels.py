@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from wsal_jax._core import Scalar, lapack, pytree, static
+from wsal_jax._core import Scalar, full_precision, lapack, pytree, static
 from wsal_jax._core.triangular import inverse
 from wsal_jax.blr.bases import Exact, Expanded, FeatureMap, FirstRows, SecondRows
 from wsal_jax.blr.covariance import Covariance, typical_covariance
@@ -117,6 +117,7 @@ class Nystrom(_KernelFeatures):
         captured = jnp.sum(expanded[:, : len(self.landmarks)] ** 2, axis=1)
         return jnp.maximum(self.covariance.amplitude**2 - captured, 0)
 
+    @full_precision
     def residual_covariance(
         self, first: FirstRows, second: SecondRows
     ) -> Float[Array, "first second"]:
@@ -124,6 +125,7 @@ class Nystrom(_KernelFeatures):
         whole = self.covariance.correlation(first, second)
         return self.covariance.amplitude**2 * (whole - captured)
 
+    @full_precision
     def residual_features(self, key: PRNGKeyArray, features: Features) -> Float[Array, "rows _"]:
         """Fourier features less their interpolation from the landmarks, at the exact variance.
 
@@ -138,6 +140,7 @@ class Nystrom(_KernelFeatures):
     def prior_features(self, key: PRNGKeyArray, size: int, stretch: Scalar = 1.0) -> FeatureMap:
         return _fourier(key, self.covariance.stretched(stretch), size)
 
+    @full_precision
     def _curve(self, features: Features) -> Float[Array, "rows landmarks"]:
         return self.covariance.correlation(features, self.landmarks) @ self.whitener
 
@@ -152,6 +155,7 @@ class Fourier(_KernelFeatures):
     def __call__(self, features: Features) -> Expanded:
         return self.covariance.with_trend(self.waves(features), features)
 
+    @full_precision
     def waves(self, features: Features) -> Float[Array, "rows _"]:
         angles = self.covariance.scaled(features) @ self.frequencies
         return jnp.concatenate([jnp.sin(angles), jnp.cos(angles)], axis=1) / angles.shape[1] ** 0.5

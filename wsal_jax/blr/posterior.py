@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from wsal_jax._core import jit, pytree, static
+from wsal_jax._core import full_precision, jit, pytree, static
 from wsal_jax._core.triangular import data_factor
 from wsal_jax.blr import evidence
 from wsal_jax.blr.bases import FeatureMap, Identity
@@ -62,6 +62,7 @@ class Posterior:
         return self.level - self.coef @ self.center
 
     @property
+    @full_precision
     def covariance(self) -> Float[Array, "*outputs features features"]:
         return self.factor.mT @ self.factor
 

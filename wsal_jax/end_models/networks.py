@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from wsal_jax._core import jit, pytree
+from wsal_jax._core import full_precision, jit, pytree
 from wsal_jax._core.matrices import Matrix
 
 
@@ -18,6 +18,7 @@ class Layer:
     weights: Float[Array, "inputs outputs"]
     bias: Float[Array, " outputs"]
 
+    @full_precision
     def __call__(self, inputs: Matrix) -> Float[Array, "rows outputs"]:
         return inputs @ self.weights + self.bias[None]
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from wsal_jax._core import pytree
+from wsal_jax._core import full_precision, pytree
 from wsal_jax._core.matrices import Blocks
 from wsal_jax._core.newton import PerClass
 from wsal_jax.joint.model import Design
@@ -49,10 +49,12 @@ class ClassificationDesign(Design):
         weights = (known >= 0).astype(self.weights.dtype)
         return known, weights * count / jnp.maximum(weights.sum(), 1)
 
+    @full_precision
     def prior_covariance(self, places: Int[Array, " listed"]) -> Float[Array, "listed listed"]:
         """The covariance of a logit among some rows, before any answer. All classes share it."""
         return prior_covariance(self.prior, self.columns[places], self.scales)
 
+    @full_precision
     def covariance(self, places: Int[Array, " listed"]) -> Float[Array, "listed listed"]:
         """The same once the known rows are answered, by Laplace's approximation."""
         known, weights = self.sampled_known()

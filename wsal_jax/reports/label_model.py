@@ -230,5 +230,5 @@ def _unidentified(fit: Fit, fitted: VoteRows) -> Iterator[str]:
     if fitted.gold is None:
         yield (
             "Without true labels, errors that all sources share cannot be seen: these accuracies "
-            "measure agreement, or are assumed. A few dozen true labels would correct them."
+            "measure agreement, or are assumed. True labels on random rows would check them."
         )
