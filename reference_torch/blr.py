@@ -111,7 +111,7 @@ def outliers(
         matrix = gram[rows][:, rows] + torch.diag(torch.ones_like(targets[rows]))
         return targets[rows] @ torch.linalg.solve(matrix, targets[rows])
 
-    while len(removed) < share * len(targets):
+    while len(targets) >= 10 and len(removed) < share * len(targets):
         before, (errors, variances) = (
             squares(left),
             leave_one_out(gram[left][:, left], targets[left]),

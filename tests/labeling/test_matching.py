@@ -61,6 +61,25 @@ def test_repeated_missing_and_compound_labels(index):
         check_aligned(X=table, y=table.iloc[::-1])
 
 
+@pytest.mark.parametrize("index", [range(4), list("dcba")])
+def test_answers_that_were_sorted_after_asking_are_an_error(index):
+    pool = pd.DataFrame({"x": [0.0, 1, 2, 3]}, index)
+    learner = wsal.ActiveLearner(pool, "regression", basis="linear")
+    with pytest.raises(ValueError, match="in another order"):
+        learner.tell([3, 1], pool.x.iloc[[1, 3]])
+    assert not len(learner.labelled)
+    learner.tell([3, 1], pool.x.iloc[[3, 1]]).tell([2, 0], pd.Series([2.0, 0.0], [7, 8]))
+    assert learner.labels.tolist() == learner.labelled.tolist()
+
+
+def test_an_audits_answers_that_were_sorted_are_an_error():
+    audit, truth = wsal.Audit(np.full((50, 2), 0.5)), pd.Series([0, 1] * 25)
+    rows = audit.ask(10)
+    with pytest.raises(ValueError, match="in another order"):
+        audit.tell(rows, truth[rows].sort_index())
+    assert not len(audit.tell(rows, truth[rows]).pending)
+
+
 def test_gold_and_joined_votes_are_checked():
     with pytest.raises(ValueError, match="votes and gold hold the same"):
         wsal.summarize(TABLE, TABLE["a"].sort_index())

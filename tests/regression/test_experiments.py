@@ -29,6 +29,13 @@ def test_a_slipped_decimal_point_does_little_harm_and_is_named():
     assert "No answer" in str(spoilt.tell(7, SEEN[7]).report())
 
 
+def test_a_few_answers_keep_their_long_tail():
+    answers = [0.07, 1.9, 2.7, 2.8, 4.0, 4.2, 5.1, 52.0]
+    few = learner().tell(range(8), answers)
+    assert not len(few.report().wild_answers)
+    assert np.median(few.predict_interval(POOL)[1]) > 20
+
+
 def test_wild_cells_do_little_harm_and_are_named():
     frame = pd.DataFrame(POOL.copy(), columns=["a", "b", "c"])
     frame.loc[7, "a"], frame.loc[60, "b"] = 99999, -9999

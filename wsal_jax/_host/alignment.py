@@ -36,6 +36,20 @@ def check_aligned(**inputs: Any) -> None:
             )
 
 
+def check_answers(positions: np.ndarray, labels: Any, pool: Any = None) -> None:
+    """Raise an error if the labels are indexed by the rows at `positions`, in another order."""
+    given, index = row_index(labels), row_index(pool)
+    if given is None:
+        return
+    if misplaced := _first_misplaced(positions if index is None else index[positions], given):
+        place, row, other = misplaced
+        raise ValueError(
+            f"the labels' index names the same rows as the positions, in another order: entry "
+            f"{place} is for row {row!r}, and its label is indexed {other!r}. Reorder the labels "
+            "with .loc, or pass .to_numpy() to go by position."
+        )
+
+
 def row_index(data: Any) -> Any:
     """The index of a pandas or Dask object or of `Votes`, else None."""
     index = getattr(data, "index", None)

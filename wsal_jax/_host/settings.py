@@ -47,6 +47,8 @@ def read_positive(values: Any, n_rows: int, name: str, missing: bool = False) ->
     """A finite number above 0 for each row, or NaN if it may be `missing`. One serves all rows."""
     from wsal_jax._host.features import as_numbers
 
+    if isinstance(values, str):
+        raise ValueError(f"{name} is the text {values!r}. Pass the numbers, such as a column.")
     numbers = as_numbers(values, name)
     if numbers.shape not in ((), (n_rows,)):
         raise ValueError(f"{name} has shape {numbers.shape}. Pass one for each of {n_rows:,} rows.")

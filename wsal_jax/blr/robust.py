@@ -27,7 +27,7 @@ class Robust:
             times as far out, may be a steep rise, such as an optimiser seeks.
         caution: For such a target the threshold is this many times as high.
         max_share: At most this share of the rows are outliers, rounded up.
-        min_rows: Fewer rows than this have no outliers.
+        min_rows: Fewer rows than this have no outliers: they cannot tell a slip from a long tail.
         exact_steps: For this many removals the errors of all other rows are brought up to date.
         max_passes: The fit, with its length scales, is repeated until the outliers stay the same.
     """
@@ -38,7 +38,7 @@ class Robust:
     max_growth: Scalar = 4.0
     caution: Scalar = 2.0
     max_share: Scalar = 0.1
-    min_rows: Scalar = 6.0
+    min_rows: Scalar = 10.0
     exact_steps: int = static(default=16)
     max_passes: int = static(default=4)
 

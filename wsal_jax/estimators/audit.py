@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from wsal_jax import auditing
-from wsal_jax._host.alignment import check_aligned
+from wsal_jax._host.alignment import check_aligned, check_answers
 from wsal_jax._host.execution import host_call
 from wsal_jax._host.padding import bucket, pad_rows
 from wsal_jax._host.settings import key_of, read_seed
@@ -171,6 +171,7 @@ class Audit:
         """Give the true labels of rows that were asked. None skips a row."""
         check_aligned(positions=positions, labels=labels)
         rows = read_drawn(positions, self.sample.positions)
+        check_answers(rows, labels)
         self.codes[rows] = codes = read_audit_answers(rows, labels, self.classes_)
         self.skipped = np.union1d(np.setdiff1d(self.skipped, rows), rows[codes < 0])
         return self

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from wsal_jax import features
-from wsal_jax._host.alignment import check_aligned
+from wsal_jax._host.alignment import check_aligned, check_answers
 from wsal_jax._host.settings import read_positive, read_seed
 from wsal_jax.active import stopping
 from wsal_jax.estimators.task import make_task, task_settings
@@ -178,6 +178,7 @@ class ActiveLearner:
                 f"got {len(positions)} positions and {np.size(labels)} labels. "
                 "Pass one label for each position."
             )
+        check_answers(positions, labels, self._pool)
         if len(positions):
             noise = read_positive(
                 np.nan if noise is None else noise, len(positions), "noise", missing=True

@@ -1,9 +1,10 @@
 """What a label model found out about its sources, and what it could not."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
@@ -144,7 +145,8 @@ def make_report(
     accuracy, low, high = np.where(cast > 0, np.array([fit.accuracy, *ends], float), np.nan)
     is_worse = (cast > 0) & (fit.accuracy < fit.counts.chance) & ~fit.setup.constant
     labelled = (fitted if scored is None else scored).labelled()
-    vote = np.zeros_like(fit.tables.log_prior), np.ones_like(fit.tables.silence)
+    zeros = jax.tree.map(np.zeros_like, fit.tables)
+    vote = replace(zeros, evidence=np.ones_like(zeros.silence), is_tally=True)
     return LabelReport(
         fitted.votes.sources,
         fitted.votes.classes,
@@ -163,7 +165,7 @@ def make_report(
         int(fit.status.steps),
         list(_unidentified(fit, fitted)),
         _score(fit.tables, labelled),
-        _score(Tables.of(*vote, is_tally=True), labelled),  # type: ignore[arg-type]
+        _score(vote, labelled),
         round(labelled.all_weights().sum()),
         scored is not None,
     )
