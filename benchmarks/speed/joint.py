@@ -1,10 +1,13 @@
-"""One round of `tell` and `ask` on a large pool, and a classifier taught by votes."""
+"""Rounds of `tell` and `ask` on a large pool, and a classifier taught by votes."""
+
+import functools
 
 import numpy as np
 
 from benchmarks.speed import OURS, Job
 
-WIDTH, CLASSES, ANSWERS, BATCH = 256, 4, 100, 5
+WIDTH, CLASSES, ANSWERS, ROUNDS, BATCH = 256, 4, 100, 20, 5
+TARGETS = {"snorkel": 2}
 
 
 def pool(scale, data):
@@ -30,38 +33,39 @@ def texts(scale, data):
     return features, make_votes(labels, [0.3] * 10, 0.7), labels
 
 
-def our_round(inputs):
-    import wsal_jax as wsal
+def our_rounds(inputs):
+    """Without the votes, which the peer cannot use."""
+    from wsal_jax import ActiveLearner
 
-    features, votes, labels = inputs
-    learner = wsal.ActiveLearner(features, "classification", votes=votes, classes=range(CLASSES))
-    asked = np.arange(ANSWERS)
+    features, _, labels = inputs
 
-    def one_round():
-        nonlocal asked
-        asked = learner.tell(asked, labels[asked]).ask(BATCH)
-        return asked
+    def job():
+        learner = ActiveLearner(features, "classification", classes=range(CLASSES))
+        asked = np.arange(ANSWERS)
+        for _ in range(ROUNDS):
+            asked = learner.tell(asked, labels[asked]).ask(BATCH)
+        return learner.tell(asked, labels[asked]).pool_labels()
 
-    return one_round
+    return job
 
 
-def peer_round(inputs):
+def peer_rounds(inputs):
     from skactiveml.classifier import SklearnClassifier
     from skactiveml.pool import UncertaintySampling
     from sklearn.linear_model import LogisticRegression
 
     features, _, labels = inputs
-    model = SklearnClassifier(LogisticRegression(), classes=list(range(CLASSES)))
-    strategy, known = UncertaintySampling("margin_sampling"), np.full(len(labels), np.nan)
-    asked = np.arange(ANSWERS)
 
-    def one_round():
-        nonlocal asked
-        known[asked] = labels[asked]
-        asked = strategy.query(features, known, model, batch_size=BATCH)
-        return asked
+    def job():
+        model = SklearnClassifier(LogisticRegression(), classes=list(range(CLASSES)))
+        strategy, known = UncertaintySampling("margin_sampling"), np.full(len(labels), np.nan)
+        known[:ANSWERS] = labels[:ANSWERS]
+        for _ in range(ROUNDS):
+            asked = strategy.query(features, known, model, batch_size=BATCH)
+            known[asked] = labels[asked]
+        return model.fit(features, known).predict(features)
 
-    return one_round
+    return job
 
 
 def our_classifier(inputs):
@@ -87,23 +91,19 @@ def peer_classifier(inputs):
     return fit_and_predict
 
 
-def both_ask_new_rows(inputs, first, second):
-    return all(len(set(asked) - set(range(ANSWERS))) == BATCH for asked in (first, second))
-
-
-def as_accurate(inputs, first, second):
-    return np.mean(first == inputs[2]) >= np.mean(second == inputs[2]) - 0.01
+def as_accurate(inputs, ours, theirs, margin=0.01):
+    return np.mean(ours == inputs[2]) >= np.mean(theirs == inputs[2]) - margin
 
 
 JOBS = [
     Job(
-        "joint round, 100k x 256",
+        "classification learner, set-up, 20 rounds and all labels, 100k x 256",
         pool,
-        {OURS: our_round, "scikit-activeml": peer_round},
-        both_ask_new_rows,
+        {OURS: our_rounds, "scikit-activeml": peer_rounds},
+        functools.partial(as_accurate, margin=0.03),  # each asks its own rows
     ),
     *(
-        Job(name, inputs, {OURS: our_classifier, "snorkel": peer_classifier}, as_accurate)
+        Job(name, inputs, {OURS: our_classifier, "snorkel": peer_classifier}, as_accurate, TARGETS)
         for name, inputs in [
             ("weak classifier, 100k x 256", pool),
             ("weak classifier, 100k sparse texts", texts),

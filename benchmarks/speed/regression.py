@@ -168,12 +168,6 @@ def ridge_rounds(rows):
     return call
 
 
-def our_default_round(rows):
-    """One round of a learner that is built already. It scores 4096 rows drawn from the pool."""
-    learner = started(rows)
-    return lambda: learner.release().tell(np.arange(N_START), rows[1][:N_START]).ask(5)
-
-
 def our_default_job(rows):
     """The learner is built, asks ten rounds of five, and labels the whole pool."""
     import wsal_jax.estimators.regression_task  # noqa: F401
@@ -232,10 +226,6 @@ def as_close(rows, ours, theirs):
     return is_whole and distance(ours) < 1.01 * distance(theirs)
 
 
-def are_new(rows, ours, theirs):
-    return len(set(ours) - set(range(N_START))) == 5 and np.array_equal(ours, theirs)
-
-
 def beats_the_mean(rows, ours, theirs):
     return np.mean((ours - rows[1]) ** 2) < 0.8 * rows[1].var() and np.allclose(ours, theirs)
 
@@ -283,12 +273,6 @@ JOBS = [
         diabetes,
         {OURS: our_seeds},
         lambda inputs, ours, theirs: 0.14 < np.mean(ours) < 0.17 and np.allclose(ours, theirs),
-    ),
-    Job(
-        "regression tell and ask, set-up apart, 100k x 256",
-        functools.partial(linear_rows, n_rows=100_000, width=256),
-        {OURS: our_default_round},
-        are_new,
     ),
     Job(
         "regression learner, set-up, ten rounds and all labels, 100k x 16",
