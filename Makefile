@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 CUDA ?= cuda13
 BIN = $(VENV)/bin
@@ -50,7 +50,7 @@ $(VENV)/.demo: pyproject.toml | $(BIN)/python
 
 # Torch is pinned for development only.
 $(VENV)/.test $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install -q --no-compile torch==2.13.0 -e ".[$*]"
+	$(BIN)/pip install -q --no-compile torch==2.16.0 -e ".[$*]"
 	touch $@
 
 $(GPU)/.installed: pyproject.toml

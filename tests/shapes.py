@@ -3,7 +3,6 @@
 import functools
 import operator
 import pkgutil
-import types
 import typing
 from pathlib import Path
 
@@ -36,11 +35,13 @@ def check(signature):
 
 def _arrays_only(hint):
     """The hint with NumPy arrays and numbers allowed for JAX's, and anything where it has none."""
+    if isinstance(hint, typing.TypeAliasType):
+        return _arrays_only(hint.__value__)
     origin, parts = typing.get_origin(hint), typing.get_args(hint)
     if isinstance(hint, type) and issubclass(hint, AbstractArray):
         array = hint.dtype[typing.Any, hint.dim_str]
         return array | int | float if hint.dim_str in ("", "...") else array
-    if origin not in (tuple, typing.Union, types.UnionType):
+    if origin not in (tuple, typing.Union):
         return object
     checked = [part if part is ... else _arrays_only(part) for part in parts]
     if set(checked) <= {object, ...}:

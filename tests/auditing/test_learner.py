@@ -60,7 +60,7 @@ def test_the_estimate_holds_after_the_hardest_rows_are_answered():
         accuracy = np.mean((learner.pool_labels() == LABELS)[unanswered(learner)])
         claims = found.accuracy, found.class_shares[1], *found.source_accuracy.values()
         truth = accuracy, LABELS.mean(), *np.mean(LABELS[:, None] == VOTES, axis=0)
-        inside.append([*map(covers, claims, truth)])
+        inside.append([*map(covers, claims, truth, strict=True)])
         errors.append(found.accuracy.value - accuracy)
     assert np.mean(inside) >= 0.92
     assert np.mean(inside, axis=0).min() >= 0.85

@@ -85,7 +85,7 @@ def test_source_accuracy_counts_training_answers_and_is_nan_without_votes(rng):
         labels = np.where((sample.numbers > 0) | hardest, truth, -1)
         found = sample.estimate_classes(probabilities, labels, range(3), votes=votes)
         *voting, silent = found.source_accuracy.values()
-        inside.append([*map(covers, voting, accuracy)])
+        inside.append([*map(covers, voting, accuracy, strict=True)])
     assert np.mean(inside, axis=0).min() >= 0.88
     assert voting[0].width < voting[1].width < 0.3
     assert np.isnan(silent.value)
@@ -108,7 +108,9 @@ def test_intervals_for_numbers_hold_with_skewed_errors_and_a_large_offset(rng):
             (abs(errors) <= 2 * deviations)[rest].mean(axis=0),
             (mean + errors).mean(axis=0),
         )
-        inside.append([*map(covers, (found.rmse, found.mae, found.coverage, found.mean), truth)])
+        inside.append(
+            [*map(covers, (found.rmse, found.mae, found.coverage, found.mean), truth, strict=True)]
+        )
     assert np.mean(inside) >= 0.93
     assert np.mean(inside, axis=0).min() >= 0.88
     assert found.rmse.width[0] < 0.5 * found.rmse.value[0]

@@ -1,5 +1,3 @@
-import re
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -31,19 +29,10 @@ OURS = every_function(lapack, lapack.solve_triangular, lapack.svd)
 JAXS = every_function(
     jnp.linalg, jax.scipy.linalg.solve_triangular, lambda x: jnp.linalg.svd(x, full_matrices=False)
 )
-can_deadlock = pytest.mark.skipif(
-    jax.default_backend() != "cpu" or jax.__version_info__ >= (0, 12, 2), reason="no deadlock here"
-)
 
 
 def total(function):
     return lambda x: sum(jnp.sin(leaf).sum() for leaf in jax.tree.leaves(function(x)))
-
-
-def batch_ranks(function, *arguments):
-    return set(
-        re.findall(r'num_batch_dims = "(\d+)"', jax.jit(function).lower(*arguments).as_text())
-    )
 
 
 @pytest.mark.parametrize("name", OURS)
@@ -63,18 +52,9 @@ def test_a_repeated_singular_value_has_a_finite_gradient():
     assert np.isfinite(gradient).all()
 
 
-@can_deadlock
-@pytest.mark.parametrize("name", OURS)
-def test_no_gradient_batches_a_factorisation_in_either_order(name):
-    shape, function = OURS[name]
-    stack = np.ones((3, *shape), np.float32)
-    assert batch_ranks(jax.vmap(jax.grad(total(function))), stack) <= {"0"}
-    assert batch_ranks(jax.grad(total(jax.vmap(function))), stack) <= {"0"}
-    assert "1" in batch_ranks(jax.vmap(jnp.linalg.cholesky), np.ones((3, *SQUARE)))
-
-
-@can_deadlock
-def test_a_gradient_through_the_rows_of_a_fit_batches_none_under_nested_vmaps():
+def test_a_gradient_through_the_rows_of_many_fits_ends(rng):
     gradient = jax.grad(lambda rows, targets: blr.fit(rows, targets).coef.sum())
-    nested = jax.vmap(jax.vmap(gradient))
-    assert batch_ranks(nested, np.ones((2, 3, 300, 4)), np.ones((2, 3, 300))) == {"0"}
+    rows, targets = rng.normal(size=(16, 300, 32)), rng.normal(size=(16, 300))
+    np.testing.assert_allclose(
+        jax.vmap(gradient)(rows, targets)[3], gradient(rows[3], targets[3]), atol=1e-4
+    )

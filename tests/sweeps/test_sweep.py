@@ -8,7 +8,6 @@ from scipy import stats
 
 import wsal_jax as wsal
 from wsal_jax import end_models
-from wsal_jax._core import compat, lapack
 from wsal_jax.sweeps import draw_settings, lanes
 
 
@@ -101,14 +100,6 @@ def test_functions_that_differ_only_in_their_wiring_or_a_callback_are_told_apart
     functions = [lambda x, y: x - y, lambda x, y: y - x, *map(called_back, [np.sqrt, np.square])]
     outputs = [wsal.sweep(function, {"x": [4.0], "y": [1.0]}).outputs[0] for function in functions]
     assert outputs == [3, -3, 2, 16]
-
-
-@pytest.mark.skipif(jax.__version_info__ >= (0, 12, 2), reason="no deadlock here")
-def test_only_a_users_own_factorisations_keep_a_sweep_on_one_thread():
-    with jax.default_device("cpu"):
-        own, safe = (jax.make_jaxpr(jax.jit(f.cholesky))(np.eye(2)) for f in (jnp.linalg, lapack))
-    assert compat.batch_may_deadlock(own.jaxpr)
-    assert not compat.batch_may_deadlock(safe.jaxpr)
 
 
 def test_python_numbers_keep_the_datas_precision(x64):

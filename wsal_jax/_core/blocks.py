@@ -1,18 +1,15 @@
 """Apply a function to many rows, with temporaries the size of a block."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-T = TypeVar("T")
-
 BLOCK_ROWS = 4096
 
 
-def map_blocks(function: Callable[[Array], T], rows: Array) -> T:
+def map_blocks[T](function: Callable[[Array], T], rows: Array) -> T:
     """`function(rows)`, where each leaf of the result has one entry for each row."""
     n_rows = len(rows)
     if n_rows <= BLOCK_ROWS:

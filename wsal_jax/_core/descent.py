@@ -5,7 +5,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,9 +18,9 @@ from wsal_jax._core.records import pytree, static
 from wsal_jax._core.select import choose, lane
 from wsal_jax._core.tracing import Scalar, jit
 
-Params: TypeAlias = Any
-RowLoss: TypeAlias = Callable[..., Array]
-Rows: TypeAlias = tuple[Any, Array]
+type Params = Any
+type RowLoss = Callable[..., Array]
+type Rows = tuple[Any, Array]
 """A pytree of arrays with one entry per row, and the rows' weights."""
 
 

@@ -1,7 +1,7 @@
 """Matrix factorisations and solves. Use these, not those of `jnp.linalg`.
 
-JAX's own derivative rules call LAPACK on whole batches, which can deadlock (`compat.unbatched`),
-and multiply outside the caller's precision, which on a GPU means TF32. The rules here do neither.
+JAX's own derivative rules multiply outside the caller's precision, which on a GPU means TF32, and
+are not finite at a repeated eigenvalue. The rules here have neither fault.
 Each function takes one matrix or a stack of them.
 """
 
@@ -14,7 +14,6 @@ import jax.numpy as jnp
 import jax.scipy.linalg
 from jaxtyping import Array
 
-from wsal_jax._core.compat import unbatched
 from wsal_jax._core.tracing import full_precision
 
 
@@ -59,7 +58,7 @@ def _apply(plain: Callable[..., Any], rule: Callable[..., Any], *arrays: Array) 
     """`plain(*arrays)`, one matrix at a time, differentiated by `rule(*arrays, *tangents)`."""
     if arrays[0].ndim > 2:
         return jax.vmap(partial(_apply, plain, rule))(*arrays)
-    function = jax.custom_jvp(lambda *arrays: unbatched(plain)(*arrays))
+    function = jax.custom_jvp(lambda *arrays: plain(*arrays))
     function.defjvp(full_precision(lambda primals, tangents: rule(*primals, *tangents)))
     return function(*arrays)
 
@@ -74,8 +73,8 @@ def _implicit_solve(
     return jax.lax.custom_linear_solve(
         lambda x: matrix @ x,
         right.astype(jnp.result_type(matrix, right)),
-        lambda _, b: unbatched(solver)(matrix, b),
-        lambda _, b: unbatched(transposed)(matrix.T, b),
+        lambda _, b: solver(matrix, b),
+        lambda _, b: transposed(matrix.T, b),
     )
 
 

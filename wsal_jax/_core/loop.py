@@ -1,7 +1,6 @@
 """The one loop that drives every iterative fit, and the status it reports."""
 
 from collections.abc import Callable
-from typing import TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +8,6 @@ from jaxtyping import Array, Bool, Float, Int
 
 from wsal_jax._core.records import pytree
 from wsal_jax._core.tracing import Scalar
-
-State = TypeVar("State")
 
 
 @pytree
@@ -31,10 +28,10 @@ class Status:
         return self.converged | self.diverged
 
 
-Carry: TypeAlias = tuple[State, Status]
+type Carry[State] = tuple[State, Status]
 
 
-def iterate(
+def iterate[State](
     step: Callable[[State], tuple[State, Float[Array, ""]]],
     state: State,
     *,

@@ -1,7 +1,7 @@
 """Matrices that are not one dense array. Each has `shape`, `len`, `@` and rows by `[positions]`."""
 
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int
 from wsal_jax._core.compat import matmul
 from wsal_jax._core.records import pytree, static
 
-Matrix: TypeAlias = Any
+type Matrix = Any
 """A (rows, columns) array, `SparseRows` or `Blocks`."""
 
 _BLOCK_ENTRIES = 1 << 19
@@ -114,7 +114,7 @@ class Blocks:
         return Blocks(tuple(part[positions] for part in self.parts))
 
     def __matmul__(self, weights: Float[Array, "width n"]) -> Float[Array, "rows n"]:
-        first, *rest = map(times, self.parts, self.split(weights))
+        first, *rest = map(times, self.parts, self.split(weights), strict=True)
         return sum(rest, first)
 
     def split(self, by_column: Array) -> list[Array]:
@@ -144,7 +144,9 @@ def gram(
 ) -> Float[Array, "rows rows"]:
     """The inner products among the rows of `(matrix - center) * scale`."""
     if isinstance(matrix, Blocks):
-        first, *rest = map(gram, matrix.parts, matrix.split(center), matrix.split(scale))
+        first, *rest = map(
+            gram, matrix.parts, matrix.split(center), matrix.split(scale), strict=True
+        )
         return sum(rest, first)
     if not isinstance(matrix, SparseRows):
         scaled = (matrix - center[None]) * scale[None]

@@ -3,11 +3,9 @@
 import dataclasses
 import functools
 import threading
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, dataclass_transform
 
 import jax
-
-T = TypeVar("T")
 
 _registering = threading.Lock()
 
@@ -22,7 +20,7 @@ def static(**options: Any) -> Any:
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(static, dataclasses.field))
-def pytree(cls: type[T]) -> type[T]:
+def pytree[T](cls: type[T]) -> type[T]:
     """Make a class a frozen dataclass whose fields JAX can trace.
 
     A field is traced, so that `vmap` and `grad` act on it and a new value compiles nothing, unless
@@ -66,7 +64,7 @@ def _make_dataclass(cls: Any) -> None:
 
 
 def _register(cls: Any) -> None:
-    """Not by `register_dataclass`, under which jax 0.10.2 can run one class's code for another."""
+    """Not by `register_dataclass`, which knows no attributes but the fields."""
     fields = dataclasses.fields(cls)
     fixed = [field.name for field in fields if field.metadata.get("static")]
     traced = [field.name for field in fields if field.name not in fixed]

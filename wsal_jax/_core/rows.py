@@ -22,4 +22,4 @@ def row_weights(
 def row_sums(*matrices: Array) -> tuple[Array, ...]:
     """Sums along the rows of each. XLA stores the input of one sum, but not of a joint one."""
     zeros = tuple(np.zeros((), matrix.dtype) for matrix in matrices)
-    return jax.lax.reduce(matrices, zeros, lambda a, b: tuple(map(jnp.add, a, b)), [1])
+    return jax.lax.reduce(matrices, zeros, lambda a, b: tuple(map(jnp.add, a, b, strict=True)), [1])

@@ -1,12 +1,8 @@
 """Selection that never picks NaN, which `jnp.argmax` and `jnp.argmin` both prefer."""
 
-from typing import TypeVar
-
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
-
-T = TypeVar("T")
 
 
 def argmax(scores: Float[Array, "... n"]) -> Int[Array, "..."]:
@@ -19,11 +15,11 @@ def argmin(losses: Float[Array, "... n"]) -> Int[Array, "..."]:
     return argmax(-losses)
 
 
-def lane(stacked: T, index: int | Int[Array, "..."]) -> T:
+def lane[T](stacked: T, index: int | Int[Array, "..."]) -> T:
     """`leaf[index]` of every leaf: one lane of a batch, or some of its rows."""
     return jax.tree.map(lambda leaf: leaf[index], stacked)
 
 
-def choose(condition: Bool[Array, ""], if_true: T, if_false: T) -> T:
+def choose[T](condition: Bool[Array, ""], if_true: T, if_false: T) -> T:
     """`jnp.where` over two pytrees of one structure."""
     return jax.tree.map(lambda yes, no: jnp.where(condition, yes, no), if_true, if_false)

@@ -2,21 +2,18 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, ParamSpec, TypeAlias, TypeVar, overload
+from typing import Any, overload
 
 import jax
 
-P = ParamSpec("P")
-T = TypeVar("T")
-
-Scalar: TypeAlias = float | int | jax.Array
+type Scalar = float | int | jax.Array
 """A traced number: a new value never recompiles, and `vmap` and `grad` can act on it."""
 
 
 @overload
-def jit(function: Callable[P, T], /) -> Callable[P, T]: ...
+def jit[**P, T](function: Callable[P, T], /) -> Callable[P, T]: ...
 @overload
-def jit(*, static: Sequence[str]) -> Callable[[Callable[P, T]], Callable[P, T]]: ...
+def jit[**P, T](*, static: Sequence[str]) -> Callable[[Callable[P, T]], Callable[P, T]]: ...
 def jit(function: Any = None, /, *, static: Sequence[str] = ()) -> Any:
     """`jax.jit` that keeps the signature and multiplies matrices at full precision."""
     if function is None:
@@ -26,7 +23,7 @@ def jit(function: Any = None, /, *, static: Sequence[str] = ()) -> Any:
     return jax.jit(precise, static_argnames=tuple(static))
 
 
-def full_precision(function: Callable[P, T]) -> Callable[P, T]:
+def full_precision[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Trace `function` with exact float32 products, which recent GPUs otherwise round to TF32.
 
     A custom derivative rule is traced after its function has returned, so it needs this itself.

@@ -14,7 +14,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache, lru_cache
 from importlib import import_module
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import jax
 from threadpoolctl import ThreadpoolController
@@ -22,12 +22,7 @@ from threadpoolctl import ThreadpoolController
 from wsal_jax._core import compat, full_precision, pytree, static
 from wsal_jax._host.garbage import collection_paused
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-N_THREADS = min(_CORES or 1, 8)
+N_THREADS = min(os.process_cpu_count() or 1, 8)
 MAX_PROGRAMS = 64
 """Each holds about 10 MB and 150 memory maps, of which Linux allows a process 65,530."""
 SMALL_CALL = 1_000_000
@@ -37,7 +32,9 @@ _worker = threading.local()
 _limiting_blas = threading.Lock()
 
 
-def host_call(function: Function, *, optimize: bool = False) -> Function:
+def host_call[Function: Callable[..., Any]](
+    function: Function, *, optimize: bool = False
+) -> Function:
     """A pure function as one compiled program, with the options that suit its data.
 
     An array that it only passes on, such as the pool in a model's state, is not copied. JAX takes
@@ -158,7 +155,7 @@ def chunk_rows(row_bytes: int, *data: Any, cpu_bytes: int = 2 << 20) -> int:
     return 1 << max(int(room // max(row_bytes, 1)).bit_length() - 1, 0)
 
 
-def resident(arrays: Item) -> Item:
+def resident[Item](arrays: Item) -> Item:
     """Arrays that are read many times, uploaded once if they fit in a quarter of an accelerator."""
     device = device_of(arrays)
     size = sum(getattr(leaf, "nbytes", 0) for leaf in jax.tree.leaves(arrays))
@@ -172,7 +169,7 @@ def memory_of(device: Any) -> int:
     return (device.memory_stats() or {}).get("bytes_limit", 4 << 30)
 
 
-def in_threads(
+def in_threads[Item, Result](
     function: Callable[[Item], Result], items: Iterable[Item], n_threads: int | None = None
 ) -> Iterator[Result]:
     """`map`, in order, reading only a few items ahead. XLA runs small operations on one core.

@@ -121,7 +121,7 @@ def _from_column(column: nw.Series, what: str) -> np.ndarray:
     values = np.where(column.is_null().to_numpy(), np.nan, column.to_numpy().astype(object))
     try:
         return values.astype(np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError(f"{what} holds {column.dtype}, not numbers. {_HOW_TO_ENCODE}") from None
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -11,15 +11,13 @@ from wsal_jax._host.execution import chunk_rows, host_call, in_threads, one_blas
 from wsal_jax._host.padding import bucket, pad_rows
 from wsal_jax._host.progress import progress
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-Total = TypeVar("Total")
 Chunk = Callable[[], list[np.ndarray]]
 """Reads a chunk of each array, in the thread that will use it."""
 
 MIN_ROWS = 128
 
 
-def in_float64(function: Function) -> Function:
+def in_float64[Function: Callable[..., Any]](function: Function) -> Function:
     """`host_call` with 64-bit types enabled, and with NumPy arrays in its result."""
 
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -57,7 +55,7 @@ def map_chunks(
     return in_threads(run, _chunks(arrays, size, task))
 
 
-def fold_chunks(
+def fold_chunks[Total](
     step: Callable[..., Total], fixed: tuple, arrays: Sequence[np.ndarray], size: int, total: Total
 ) -> Total:
     """Repeat `total = step(*fixed, *chunk, total)`. Waiting for each keeps two chunks in memory."""

@@ -51,7 +51,7 @@ def text_table(columns: Columns, left: int = 1) -> str:
     rows = _rows(columns)
     widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
     specs = [f"{'<' if j < left else '>'}{width}" for j, width in enumerate(widths)]
-    return "\n".join("  ".join(map(format, row, specs)).rstrip() for row in rows)
+    return "\n".join("  ".join(map(format, row, specs, strict=True)).rstrip() for row in rows)
 
 
 def html_table(columns: Columns, notes: Iterable[str] = ()) -> str:

@@ -1,7 +1,6 @@
 """Which rows are taken while a batch grows, and which rows are copies of those."""
 
 from dataclasses import replace
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,8 +10,6 @@ from jaxtyping import Array, Bool, Int, UInt32
 from wsal_jax._core import pytree, static
 from wsal_jax.active.design import Position
 from wsal_jax.joint.model import Design
-
-AnyDesign = TypeVar("AnyDesign", bound=Design)
 
 _PER_PASS = 8
 
@@ -52,7 +49,9 @@ class Ledger:
     def picks(self) -> Int[Array, " size"]:
         return self.known[-self.size :]
 
-    def view(self, design: AnyDesign, most_copies: Int[Array, ""] | None = None) -> AnyDesign:
+    def view[AnyDesign: Design](
+        self, design: AnyDesign, most_copies: Int[Array, ""] | None = None
+    ) -> AnyDesign:
         """The design as it stands now."""
         fresh = self.copies <= (self.fewest_copies if most_copies is None else most_copies)
         return replace(

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +15,6 @@ from wsal_jax._core.triangular import Factor, data_svd, inverse, log_determinant
 Number = Float[Array, ""]
 Vector = Float[Array, " width"]
 
-Dof = TypeVar("Dof", Array, np.ndarray)
 
 # The quadrature over the prior's scale. Finer settings change results by less than 1e-4.
 GRID_POINTS = 40
@@ -54,7 +52,7 @@ class Solution:
     log_evidence: Number
 
 
-def student_variance(dof: Dof) -> Dof:
+def student_variance[Dof: (Array, np.ndarray)](dof: Dof) -> Dof:
     """The variance of a Student-t of scale 1, capped at 5 where it grows without bound."""
     return 1 + 2 / (dof - 2).clip(0.5)
 

@@ -130,7 +130,7 @@ def _vectors(table: Table, column: int) -> list[np.ndarray | None]:
     for row, cell in enumerate(table.text(column).to_pylist()):
         try:
             vectors.append(np.array(json.loads(cell), float) if cell else None)
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             at = np.arange(len(table)) == row
             raise _unreadable(table, column, at, "a list of numbers such as [0.5, 2]") from None
     return vectors

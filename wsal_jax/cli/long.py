@@ -136,7 +136,7 @@ def _unpack(table: Table, column: int, has_classes: bool) -> Lines:
         try:
             pairs = json.loads(cell or "{}", object_pairs_hook=list)
             answers += [(row, str(source), spell(label)) for source, label in pairs]
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise ValueError(
                 f"{table.place(row, column)} no longer holds the item's answers, such as "
                 '{"ann": "spam"}. Restore it, or run on the long table with this file as -o.'

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import chex
 import jax
@@ -14,8 +14,8 @@ from wsal_jax._core.descent import Params, Plan, Rows, Training, descend, start_
 from wsal_jax.end_models.losses import class_logits, row_losses
 from wsal_jax.end_models.networks import forward
 
-Apply: TypeAlias = Callable[..., Any]
-Loss: TypeAlias = Callable[[Any, Any], Array]
+type Apply = Callable[..., Any]
+type Loss = Callable[[Any, Any], Array]
 DEFAULT_PLAN = Plan()
 
 

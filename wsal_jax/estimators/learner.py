@@ -5,7 +5,7 @@ import functools
 import threading
 from collections.abc import Callable
 from numbers import Integral
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,10 +16,8 @@ from wsal_jax.active import stopping
 from wsal_jax.estimators.task import make_task, task_settings
 from wsal_jax.labeling.record import LABELLED, OPEN, PENDING, SKIPPED, Answers, Event, Record
 
-Method = TypeVar("Method", bound=Callable[..., Any])
 
-
-def _locked(task: str | None = None) -> Callable[[Method], Method]:
+def _locked[Method: Callable[..., Any]](task: str | None = None) -> Callable[[Method], Method]:
     """Let one thread at a time into a method, and refuse it to a learner of another task."""
 
     def decorate(method: Method) -> Method:

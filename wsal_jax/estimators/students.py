@@ -4,7 +4,7 @@ import time
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -63,7 +63,7 @@ class TrainedEstimator:
         return np.log(probabilities + 1e-3)  # trees give probabilities of exactly 0
 
 
-Student: TypeAlias = TrainedNetwork | TrainedEstimator
+type Student = TrainedNetwork | TrainedEstimator
 
 
 def is_linear(model: Any, plan: Any) -> bool:

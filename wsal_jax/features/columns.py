@@ -209,7 +209,7 @@ def _vectors(cells: list[Any], name: str, width: int | None) -> np.ndarray:
         if cell is not None:
             try:
                 values[row] = np.asarray(cell, float).reshape(width)
-            except (TypeError, ValueError):
+            except TypeError, ValueError:
                 raise _not_a(f"list of {width} numbers", name, row, cell) from None
     return values
 

@@ -63,8 +63,7 @@ def flat_prior(columns: Matrix, n_classes: int, weights: PerRow) -> WeakPrior:
     center, variance = moments(columns, weights / weights.sum())
     rounding = (100 * jnp.finfo(center.dtype).eps) ** 2 * (center @ center)
     unit = jnp.full_like(center, jax.lax.rsqrt(jnp.where(variance > rounding, variance, 1)))
-    # Not a constant: jaxlib 0.10.2 can miscompile a large product with one.
-    zeros = 0 * center[:, None] * np.arange(n_classes, dtype=center.dtype)[None]
+    zeros = jnp.zeros((len(center), n_classes), center.dtype)
     exact = dataclasses.replace(Status.start(), converged=jnp.array(True))
     return WeakPrior(Layer(zeros, zeros[0]), center, unit, zeros[:, :0], zeros[0, 0], exact)
 

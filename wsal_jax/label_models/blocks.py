@@ -4,15 +4,13 @@
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
 from wsal_jax._core.compat import one_device, targets_cpu
-
-T = TypeVar("T")
 
 MANY_VOTES = 1 << 21
 _CELLS = 1 << 15
@@ -28,7 +26,7 @@ def block_rows(votes: Any, n_classes: int) -> int:
     return min(max(1 << (_CELLS // width).bit_length(), _MIN_ROWS), _MAX_ROWS)
 
 
-def sum_blocks(
+def sum_blocks[T](
     function: Callable[..., T],
     votes: Any,
     weights: Array,
@@ -73,10 +71,10 @@ def _suits_blocks(votes: Any, size: int, n_rows: Any) -> bool:
     return n_rows is not None or (votes.size > MANY_VOTES and one_device())
 
 
-def _loop(step: Callable[[Array, T], T], state: T, votes: Array, size: int, n_rows: Any) -> T:
+def _loop[T](step: Callable[[Array, T], T], state: T, votes: Array, size: int, n_rows: Any) -> T:
     n_blocks = -(-(len(votes) if n_rows is None else n_rows) // size)
     return jax.lax.fori_loop(0, n_blocks, lambda index, state: step(index * size, state), state)
 
 
-def _block(arrays: T, first: Any, size: int) -> T:
+def _block[T](arrays: T, first: Any, size: int) -> T:
     return jax.tree.map(lambda rows: jax.lax.dynamic_slice_in_dim(rows, first, size), arrays)

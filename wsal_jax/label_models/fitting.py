@@ -1,7 +1,6 @@
 """Expectation-maximisation, written once for every method."""
 
 from dataclasses import replace
-from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -53,8 +52,8 @@ class EMState:
     change: Float[Array, ""]
 
 
-_Carry: TypeAlias = tuple[EMState, Counts, Array]
-Ending: TypeAlias = tuple[Setup, Counts, Status]
+type _Carry = tuple[EMState, Counts, Array]
+type Ending = tuple[Setup, Counts, Status]
 
 
 def fit(

@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -31,7 +31,7 @@ class VoteList:
     is_soft: bool = static(default=True)
 
 
-AnyVotes: TypeAlias = Int[Array, "rows sources"] | Float[Array, "rows sources classes"] | VoteList
+type AnyVotes = Int[Array, "rows sources"] | Float[Array, "rows sources classes"] | VoteList
 """Class codes with -1 to abstain, soft votes with all zeros to abstain, or a list."""
 
 

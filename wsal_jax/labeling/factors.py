@@ -43,7 +43,7 @@ def factorize(data: Any, place: Place, limit: float = MAX_CLASSES) -> Factor:
     if hasattr(data, "factorize") and data.dtype not in (np.int8, np.int64, np.float64):
         try:
             index, distinct = data.factorize()  # pandas knows its missing values and categories
-        except (TypeError, NotImplementedError):  # a cell holds a list, and `_hashed` says which
+        except TypeError, NotImplementedError:  # a cell holds a list, and `_hashed` says which
             return _hashed(as_array(data), place, limit)
         _check_count(len(distinct), limit, lambda: place(np.argmax(index >= limit)))
         values = dict(enumerate(map(plain, distinct.tolist())))

@@ -68,7 +68,7 @@ class Record:
                     f"each label has shape {new.labels.shape[1:]}, and the earlier ones have "
                     f"{old.labels.shape[1:]}. Pass the same outputs every time, with NaN for none."
                 )
-            added = Answers(*map(_joined, old, added))
+            added = Answers(*map(_joined, old, added, strict=True))
         self.answers = added
         self.note("tell", new.positions, LABELLED, new.labels)
 

@@ -26,7 +26,7 @@ def read_prior(class_prior: Any, votes: Votes) -> np.ndarray | None:
         class_prior = [class_prior[label] for label in classes]
     try:
         shares = np.asarray(class_prior, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError("class_prior must be a list of numbers.") from None
     if shares.shape != (len(classes),):
         raise ValueError(

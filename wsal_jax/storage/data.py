@@ -50,7 +50,15 @@ def _read_votes(cls: Any, **fields: Any) -> Any:
     rows, sources, labels, _ = votes.entries
     require(
         len(rows) == len(sources) == len(labels) == len(votes.entries.weights)
-        and all(map(_within, (rows, sources, labels), (0, 0, 0), (n_rows, n_sources, n_classes))),
+        and all(
+            map(
+                _within,
+                (rows, sources, labels),
+                (0, 0, 0),
+                (n_rows, n_sources, n_classes),
+                strict=True,
+            )
+        ),
         "votes",
     )
     return votes

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,7 @@ from wsal_jax.label_models import fit, posterior
 from wsal_jax.sweeps.run import sweep
 
 LABEL_METRICS = ("macro_f1", "accuracy", "brier")
-Scored: TypeAlias = tuple[np.ndarray, tuple[str, ...], str]
+type Scored = tuple[np.ndarray, tuple[str, ...], str]
 """One data set's scores by contender and seed, the contenders' names, and the metric's."""
 
 

@@ -10,7 +10,6 @@ import numpy as np
 from jax.extend.core import Literal
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from wsal_jax._core.compat import batch_may_deadlock
 from wsal_jax._host.execution import N_THREADS, compiler_options, in_threads, memory_of
 from wsal_jax.sweeps.settings import is_key
 from wsal_jax.sweeps.sharding import AXIS, mesh_of, place
@@ -49,8 +48,7 @@ def run_lanes(
         size = _even_size(count, most, len(devices))
         return size, batched.lower(*chunk(0, size)).compile()
 
-    is_one_cpu = [device.platform for device in devices] == ["cpu"]
-    in_parallel = is_one_cpu and not chunk_size and not batch_may_deadlock(traced.jaxpr)
+    in_parallel = [device.platform for device in devices] == ["cpu"] and not chunk_size
     n_threads, memory = N_THREADS if in_parallel else 1, memory_of(mesh.local_devices[0]) // 4
     size, program = compile_for(chunk_size or min(-(-count // n_threads), LANES * len(devices)))
     if not chunk_size and size > len(devices) and _bytes(program) * n_threads > memory:

@@ -3,13 +3,13 @@
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import jax
 import numpy as np
 
-Setting: TypeAlias = dict[str, Any]
-Grid: TypeAlias = Mapping[str, Iterable[Any]] | Iterable[Mapping[str, Any]]
+type Setting = dict[str, Any]
+type Grid = Mapping[str, Iterable[Any]] | Iterable[Mapping[str, Any]]
 
 MAX_RUNS = 1_000_000
 

@@ -37,14 +37,16 @@ def write(draft: Path, path: Path, outputs: Iterable[Output], how: Reading) -> N
         with draft.open("wb") as file, pq.ParquetWriter(file, schema) as writer:
             for _ in types:
                 columns = pa.ipc.open_stream(spool).read_all().columns
-                writer.write_table(pa.table(list(map(_cast, columns, schema.types)), schema=schema))
+                writer.write_table(
+                    pa.table(list(map(_cast, columns, schema.types, strict=True)), schema=schema)
+                )
 
 
 def _typed(column: Column) -> Column:
     """Values of one type keep it. A column that mixes types can only be text."""
     try:
         return pa.array(column) if isinstance(column, list) else column
-    except (pa.ArrowException, OverflowError, UnicodeError):
+    except pa.ArrowException, OverflowError, UnicodeError:
         return as_text(column)
 
 
