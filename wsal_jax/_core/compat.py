@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 
 def default_device() -> Any:
     """The device on which JAX would put a new array, honouring `jax.default_device`."""
-    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
+    chosen = jax.config.jax_default_device
     return jax.local_devices(backend=chosen)[0] if isinstance(chosen, str | None) else chosen
 
 

@@ -114,7 +114,8 @@ def prediction_at(model: blr.Model, features: np.ndarray) -> blr.Prediction:
 def check_determined(model: blr.Model, may_be_empty: bool) -> None:
     """Raise an error if the rows were too few, too alike or too large for the model."""
     posterior = model.posterior
-    summary, cov = posterior.summary, posterior.prior.cov
+    found = jax.device_get(posterior)
+    summary, cov = found.summary, found.prior.cov
     if np.any(summary.count == 0) and cov is None and not may_be_empty:
         raise ValueError(
             "found 0 sample(s) with a label and a weight above zero, while a minimum of 1 is "
@@ -125,14 +126,14 @@ def check_determined(model: blr.Model, may_be_empty: bool) -> None:
     if cov is not None and np.isinf(cov).any():
         with np.errstate(all="ignore"):
             squares = np.sum(summary.factor[..., : summary.n_features] ** 2, axis=-2)
-            variances = np.sum(posterior.factor**2, axis=-2) / posterior.noise_variance[..., None]
-            is_fixed = np.isfinite(posterior.coef) & (variances * squares < _MAX_INFLATION)
+            variances = np.sum(found.factor**2, axis=-2) / found.noise_variance[..., None]
+            is_fixed = np.isfinite(found.coef) & (variances * squares < _MAX_INFLATION)
         if not is_fixed.all():
             raise ValueError(
                 "with a flat prior, these rows do not determine all coefficients: there are too "
                 "few, or a column is constant or repeats others. Pass a finite prior_cov, or None."
             )
-    if not np.isfinite(posterior.coef).all():
+    if not np.isfinite(found.coef).all():
         raise ValueError("the fit overflows float64. Rescale the data, the prior or the noise.")
 
 

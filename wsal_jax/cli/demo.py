@@ -9,6 +9,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 from sklearn.datasets import load_breast_cancer
+from sklearn.metrics import mean_absolute_error
 from sklearn.metrics import f1_score
 
 import wsal_jax as wsal
@@ -80,11 +81,11 @@ def cubic(folder: Path) -> None:
     for size in [3, *[1] * 13]:
         picks = learner.ask(size)
         learner.tell(picks, targets[picks])
-    error = np.abs(learner.predict(test[0]) - test[1]).mean()
+    error = mean_absolute_error(test[1], learner.predict(test[0]))
     print("The truth: 5 x^3 - 4 x^2 + 3 x - 2, plus noise")
     print(f"The fit of degree 5: {blr.format_polynomial(learner.model_)}")
     print(f"Mean absolute test error from {len(learner.labelled)} labels: {error:.3f}")
-    print(f"Noise alone gives {np.abs(make_cubic(noise=0)[1] - y)[1::2].mean():.3f}.")
+    print(f"Noise alone gives {mean_absolute_error(test[1], make_cubic(noise=0)[1][1::2]):.3f}.")
     with _drawing(folder / "regression.png", (9, 3.8)) as figure:
         loop = plots.animate_active_loop(learner, pool, targets, test=test, figure=figure)
         loop.save(folder / "regression.gif", writer="pillow", dpi=80)

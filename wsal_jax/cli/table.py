@@ -60,11 +60,11 @@ class Table:
     def is_filled(self, column: int) -> np.ndarray:
         return pc.binary_length(self.text(column)).to_numpy() > 0
 
-    def cell(self, row: int, column: int) -> str:
+    def cell(self, row: int | np.integer, column: int) -> str:
         """One cell as text."""
         return (as_text(self.columns[column][row : row + 1])[0].as_py() or "").strip()
 
-    def place(self, row: int, column: int) -> str:
+    def place(self, row: int | np.integer, column: int) -> str:
         """Where a cell is, for a message."""
         return f"row {self.numbers[row]}, column {self.name(column)!r}"
 

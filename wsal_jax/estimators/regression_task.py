@@ -226,7 +226,7 @@ def _read_model(model: Any, basis: Any, prior: Any, goal: Any) -> tuple[Regresso
 
 
 def _check_prior(prior: blr.Prior, votes: Any) -> None:
-    if prior.cov is not None and np.isinf(prior.cov).any():
+    if prior.cov is not None and np.isinf(np.asarray(prior.cov)).any():
         raise ValueError(
             "a learner starts with no labels, where a flat prior predicts nothing. "
             "Pass a finite prior covariance, or None."

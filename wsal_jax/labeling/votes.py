@@ -260,7 +260,8 @@ class Votes:
             return self.entries
         codes = self.to_dense()
         cells = np.flatnonzero(codes >= 0)
-        return Entries.of(*np.divmod(cells, codes.shape[1]), codes.ravel()[cells])
+        rows, sources = np.divmod(cells, codes.shape[1])
+        return Entries.of(rows, sources, codes.ravel()[cells])
 
     def to_dense(self) -> np.ndarray:
         """The votes as a matrix in which -1 abstains and `c` votes `classes[c]`, as in Snorkel."""

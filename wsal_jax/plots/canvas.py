@@ -69,6 +69,6 @@ def heatmap(
     if small:
         return
     is_dark = np.asarray(cmap(image.norm(values)))[..., :3] @ [0.3, 0.6, 0.1] < 0.5
-    for i, j in np.argwhere(np.isfinite(values)):
+    for i, j in np.argwhere(np.isfinite(values)).tolist():
         ink = "white" if is_dark[i, j] else "black"
         ax.text(j, i, format(values[i, j], spec), ha="center", va="center", color=ink, size=8)
