@@ -121,7 +121,7 @@ def regression(rows: FeatureSet, budgets: tuple, seed: int, embed: bool, start: 
     """A logistic regression on the soft labels of `start`, and on answers by margin sampling."""
     masses, rows = start(rows, seed), featurized(rows, embed)
     is_known = np.zeros(len(masses), bool)
-    model = LogisticRegression(C=10, class_weight="balanced", max_iter=1000)
+    model = LogisticRegression(alpha=0.1, class_weight="balanced", max_iter=1000)
 
     def fit() -> None:
         at, labels = np.nonzero(masses)
@@ -150,7 +150,7 @@ def peer_learner(rows: FeatureSet, budgets: tuple, seed: int, embed: bool) -> Cu
     rows, known = featurized(rows, embed), np.full(len(rows.labels), np.nan)
     by_margin = UncertaintySampling("margin_sampling", random_state=seed)
     at_random = RandomSampling(random_state=seed)
-    inner = LogisticRegression(C=10, class_weight="balanced", max_iter=1000)
+    inner = LogisticRegression(alpha=0.1, class_weight="balanced", max_iter=1000)
     model = SklearnClassifier(inner, classes=list(rows.classes), random_state=seed)
     for budget in budgets:
         with warnings.catch_warnings(action="ignore"):  # of fewer than two classes, or very many

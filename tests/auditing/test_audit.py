@@ -41,7 +41,9 @@ def wilson_width(rate, n):
 def test_intervals_hold_however_wrong_the_model_is(pool, widest):
     probabilities, labels = pool()
     predicted = probabilities.argmax(axis=1)
-    precision, recall, f1, support = precision_recall_fscore_support(labels, predicted)
+    precision, recall, f1, support = precision_recall_fscore_support(
+        labels, predicted, average=None
+    )
     accuracy = np.mean(predicted == labels)
     truth = np.array([accuracy, f1.mean(), *precision, *recall, *support / N_ROWS])
     reports = [audited(probabilities, labels, 60, seed).estimate() for seed in range(240)]
@@ -76,7 +78,9 @@ def test_a_sample_without_errors_leaves_room_for_them(n):
 def test_an_audit_of_every_row_is_exact():
     probabilities, labels = calibrated()
     audit, predicted = audited(probabilities[:200], labels[:200], 500), probabilities.argmax(axis=1)
-    precision, recall, f1, support = precision_recall_fscore_support(labels[:200], predicted[:200])
+    precision, recall, f1, support = precision_recall_fscore_support(
+        labels[:200], predicted[:200], average=None
+    )
     truth = [np.mean((predicted == labels)[:200]), f1.mean(), *precision, *recall, *support / 200]
     for end in ("value", "low", "high"):
         np.testing.assert_allclose(audit.estimate().to_frame()[end], truth, atol=2e-4)

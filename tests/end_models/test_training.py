@@ -42,7 +42,7 @@ def test_lbfgs_reaches_scikit_learns_penalised_optimum(rows, rng, x64):
     (features, soft), weights = rows, rng.random(100)
     plan = Plan(optimizer=optax.lbfgs(), weight_decay=0.1, batch_size=None, min_delta=1e-15)
     fit = train(KEY, init_linear(KEY, 2, 3, float), features, soft, plan, weights=weights)
-    oracle = LogisticRegression(C=1 / (0.1 * weights.sum()), fit_intercept=False, tol=1e-12).fit(
+    oracle = LogisticRegression(alpha=0.1 * weights.sum(), fit_intercept=False, tol=1e-12).fit(
         np.repeat(np.column_stack([features, np.ones(100)]), 3, axis=0),
         np.tile(range(3), 100),
         (soft * weights[:, None]).ravel(),

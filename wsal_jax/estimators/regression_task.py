@@ -131,8 +131,8 @@ class RegressionTask(Task):
             return super().select(n, available, pending, cost)
         # One pass over the pool serves the next rounds too, for as long as they go as foreseen.
         plan, known = self._plan, np.sort(np.concatenate([self.answers.positions, pending]))
-        is_foreseen = all(map(np.array_equal, (known, available), plan[1:], strict=True))
-        picks = plan[0] if plan and is_foreseen else known[:0]
+        is_foreseen = plan and all(map(np.array_equal, (known, available), plan[1:], strict=True))
+        picks = plan[0] if is_foreseen else known[:0]
         if len(picks) < n:
             picks = super().select(min(PICKS_AHEAD, int(available.sum())), available, pending, cost)
             hashes = np.asarray(self.start.hashes)[: len(available)]
