@@ -60,6 +60,14 @@ def _devices():
     return f"JAX runs on {jax.devices()[0].device_kind} and torch on {on_torch}"
 
 
+def pytest_collection_modifyitems(items):
+    slow = set((ROOT / "tests" / "slow.txt").read_text("utf-8").splitlines())
+    for item in items:
+        name = item.nodeid.removeprefix("tests/")
+        if slow & {name, name.partition("[")[0]}:
+            item.add_marker("slow")
+
+
 def pytest_collection_finish():
     """Tracing makes much garbage. Spare each collection the objects of all the imports."""
     gc.freeze()

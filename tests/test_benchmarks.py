@@ -13,12 +13,7 @@ from benchmarks.__main__ import TOY_SCALE, main, studies
 from benchmarks.measure import Measurement, all_jobs
 from benchmarks.speed import OURS, Job
 
-QUICK = ("label model, 2k x 10", "regression fit, 200k x 128", "source summary, 1M x 50")
-JOBS = [
-    pytest.param(name, marks=() if name in QUICK else pytest.mark.slow)
-    for name, job in all_jobs().items()
-    if not job.needs_data
-]
+JOBS = [name for name, job in all_jobs().items() if not job.needs_data]
 # The peers use parts of SciPy and pandas that are on their way out.
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
 
@@ -76,7 +71,6 @@ def test_mistyped_names_and_two_kinds_of_device_are_refused(toy_jobs, monkeypatc
         main(["speed"])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("study", studies())
 def test_each_study_prints_its_figures(study, request, capsys):
     reads_files = getattr(import_module(f"benchmarks.{study}"), "NEEDS_DATA", True)

@@ -53,7 +53,6 @@ def test_vmap_agrees_with_a_loop_and_new_values_do_not_retrace(case, x64, compil
         assert_same(jax.tree.map(lambda leaf, index=index: leaf[index], lanes), result)
 
 
-@pytest.mark.slow
 @every_case
 def test_eager_agrees_with_jit(case, x64):
     compiled = case(draw(case, 0))

@@ -52,12 +52,10 @@ def test_diabetes_with_23_labels():
 
 
 @pytest.mark.parametrize("degree", [5, 7])
-@pytest.mark.slow
 def test_the_cubic_with_20_picks(degree):
     assert cubic_error(degree) < 0.45
 
 
-@pytest.mark.slow
 def test_learning_curves_include_random_picks_and_largest_variance_wins_on_a_right_model():
     options = {"basis": blr.Polynomial(3), "n_seeds": 16, "n_start": 2, "steps": 8}
     curves = active.learning_curves(KEY, *make_cubic(200), ["max_variance"], **options)

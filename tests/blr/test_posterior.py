@@ -113,7 +113,7 @@ def test_samples_have_the_posterior_moments(x64, rows):
 def test_float32_fits_raw_degree_7_features_where_the_normal_equations_fail(rng):
     x = np.linspace(0, 10, 2000, dtype=np.float32)[:, None]
     features, truth = blr.polynomial_features(x, 7), np.sin(x[:, 0] / 2)
-    assert np.isnan(jax.numpy.linalg.cholesky(features.T @ features)).any()
+    assert np.linalg.cond(np.asarray(features, float)) ** 2 > 1e6 / np.finfo(np.float32).eps
     targets = truth + rng.normal(0, 0.1, 2000).astype(np.float32)
     prediction = blr.predict(blr.fit(features, targets, blr.Prior(cov=1.0, noise=0.1)), features)
     assert np.abs(prediction.mean - truth).max() < 0.05

@@ -182,7 +182,6 @@ def test_help_is_light():
     assert not imported & {"jax", "sklearn", "numpy", "pyarrow"}
 
 
-@pytest.mark.slow
 def test_the_program_keeps_its_compiled_code_in_the_cache_folder(folder):
     variables = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
     words = ["label", folder / "in.csv", "--votes", "lf_*", "-o", folder / "out.csv"]

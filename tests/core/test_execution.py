@@ -52,7 +52,6 @@ def test_a_sum_over_a_product_with_a_constant_is_right_on_many_rows(rng):
     np.testing.assert_allclose(host_call(summed)(rows), 2 * rows.sum(axis=1), atol=1e-3)
 
 
-@pytest.mark.slow
 def test_compiled_code_is_freed_once_many_other_shapes_have_run():
     def identity(rows):
         return rows

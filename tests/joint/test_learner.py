@@ -271,7 +271,6 @@ def test_pending_skipped_corrected_and_exhausted_rows():
     assert len(model.ask(1)) == 0
 
 
-@pytest.mark.slow
 def test_a_large_pool_needs_no_matrix_of_rows_by_rows():
     features, labels, votes = blobs(n_rows=200_000)
     model = learner(features, votes, label_model=MAJORITY, basis="linear")

@@ -129,7 +129,6 @@ def test_a_batch_spreads_over_distinct_rows_and_runs_out_with_minus_one():
     assert picks[5] == -1
 
 
-@pytest.mark.slow
 def test_the_loop_sweeps_and_each_lane_is_its_solo_run():
     weak, labels = weak_labels(VOTES[:, [0, 1, 0, 1, 3, 4]], UNIFORM), np.where(ALL % 2, LABELS, -1)
 
@@ -148,7 +147,6 @@ def test_the_loop_sweeps_and_each_lane_is_its_solo_run():
     assert solo["f1"][0] < 0.6 < 0.9 < solo["f1"][-1]  # no rule votes the third class
 
 
-@pytest.mark.slow
 def test_learning_curves_compare_strategies_for_classes():
     options = {"model": MODEL, "n_seeds": 4, "n_start": 6, "steps": 5, "batch": 5}
     curves = active.learning_curves(KEY, FEATURES, LABELS, ["margin"], **options)

@@ -41,7 +41,6 @@ def fitted(model="linear", features=FEATURES, votes=VOTES, gold=None, **options)
     return wsal.WeakClassifier(model, **options).fit(features, votes, gold)
 
 
-@pytest.mark.slow
 def test_the_network_learns_the_ring_without_a_true_label():
     scores = []
     for seed in range(5):
@@ -93,7 +92,6 @@ def test_true_labels_correct_a_model_of_your_own():
 
 
 @pytest.mark.parametrize("model", ["mlp", OWN])
-@pytest.mark.slow
 def test_networks_take_sparse_rows(model):
     rows, new = (scipy.sparse.csr_array(np.where(x > 1.5, x, 0)) for x in (FEATURES, NEW.features))
     assert fitted(model, rows).score(new, NEW.labels) > 0.85

@@ -149,7 +149,6 @@ def test_dependent_rules_are_not_believed_and_true_labels_or_the_prior_help():
     np.testing.assert_array_equal(helped.predict_proba(votes, gold)[:200], np.eye(2)[labels[:200]])
 
 
-@pytest.mark.slow
 def test_thousands_of_sources_do_not_underflow_and_a_copy_among_them_is_found(rng):
     labels = rng.integers(2, size=200)
     votes = make_votes(labels, [0.2] + [0.9] * 2998, 0.6)

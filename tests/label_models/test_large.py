@@ -88,7 +88,6 @@ def test_blocks_give_the_counts_of_all_rows_at_once(n_rows, x64, rng):
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
-@pytest.mark.slow
 def test_a_pure_fit_and_its_gradient_are_the_same_in_blocks(n_classes, x64, monkeypatch):
     votes = make_votes(LABELS[:5000] + (np.arange(5000) % (n_classes - 1)), 0.5, [0.7] * 5)
 

@@ -153,7 +153,6 @@ def test_one_more_label_does_not_recompile(compilations, basis):
 
 
 @pytest.mark.parametrize("basis", ["linear", "auto"])
-@pytest.mark.slow
 def test_a_pool_of_two_million_rows(rng, basis):
     pool = rng.random((2_000_000, 3), np.float32)
     tracemalloc.start()

@@ -28,7 +28,6 @@ def learner(pool, votes, **settings):
     return wsal.ActiveLearner(pool, "regression", votes=votes, basis="linear", **settings)
 
 
-@pytest.mark.slow
 def test_8_answers_with_sources_beat_24_without():
     errors = []
     for seed in range(6):

@@ -30,7 +30,6 @@ def run_side_by_side(commands):
             process.kill()
 
 
-@pytest.mark.slow
 def test_four_devices_and_two_processes_give_the_one_device_result(tmp_path):
     four, *pair = (tmp_path / f"{name}.npz" for name in ("four", "first", "second"))
     run_side_by_side([[four, 4]])

@@ -9,8 +9,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 from sklearn.datasets import load_breast_cancer
-from sklearn.metrics import mean_absolute_error
-from sklearn.metrics import f1_score
+from sklearn.metrics import f1_score, mean_absolute_error
 
 import wsal_jax as wsal
 from wsal_jax import blr, plots, thresholds
