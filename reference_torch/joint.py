@@ -162,10 +162,6 @@ def margin(probabilities: Tensor) -> Tensor:
     return 1 - first + second
 
 
-def entropy(probabilities: Tensor) -> Tensor:
-    return torch.special.entr(probabilities).sum(dim=1)
-
-
 def information(probabilities: Tensor, covariance: Tensor) -> Tensor:
     return (curvature(probabilities) * covariance.diag()).log1p() / 2
 
