@@ -57,9 +57,13 @@ def elementwise(function: Callable[[Array], Array], array: Array) -> Array:
 def cpu_compiler_options(optimize: bool, n_threads: int) -> dict[str, Any]:
     """XLA's options for a CPU program.
 
-    Without LLVM's optimisations a program compiles three to four times as fast, and its loops run
+    Without LLVM's optimisations a program compiles faster, and its loops run
     up to four times as slowly. Each part of a split program costs memory maps of its own.
     """
-    if optimize:
-        return {"xla_cpu_parallel_codegen_split_count": min(n_threads, 4)}
-    return {"xla_cpu_parallel_codegen_split_count": 1, "xla_backend_optimization_level": 0}
+    options: dict[str, Any] = {"xla_cpu_parallel_codegen_split_count": min(n_threads, 4)}
+    if not optimize:
+        options = {"xla_cpu_parallel_codegen_split_count": 1, "xla_backend_optimization_level": 0}
+    if jax.__version_info__ <= (0, 12, 2):  # the option is experimental, and may be withdrawn
+        # XLA's own loops sum short rows faster than the library to which it would hand them.
+        options["xla_cpu_experimental_ynn_fusion_type"] = "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"
+    return options
