@@ -33,7 +33,8 @@ def fastembed_alone(texts):
 
     from wsal_jax.features.pretrained import DEFAULT_MODEL
 
-    folder = snapshot_download(DEFAULT_MODEL, allow_patterns=["onnx/model.onnx", "*.json"])
+    files = ["onnx/model.onnx", "*.json"]
+    folder = snapshot_download(DEFAULT_MODEL, allow_patterns=files, max_workers=1)
     TextEmbedding.add_custom_model("peer", PoolingType.MEAN, True, ModelSource(DEFAULT_MODEL), 384)
     model = TextEmbedding("peer", specific_model_path=folder)
     return lambda: np.stack(list(model.embed(texts)))

@@ -137,9 +137,10 @@ def test_the_hub_is_asked_once_briefly_and_only_on_request(monkeypatch):
 
 def test_the_default_model_knows_paraphrases():
     try:
-        folder = pretrained._from_hub(pretrained.DEFAULT_MODEL)
-    except ValueError as error:
-        pytest.skip(str(error))
+        huggingface_hub.model_info(pretrained.DEFAULT_MODEL, timeout=pretrained.HUB_SECONDS)
+    except Exception as error:
+        pytest.skip(f"the hub cannot be reached: {error}")
+    folder = pretrained._from_hub(pretrained.DEFAULT_MODEL)
     texts = ["I lost my card", "my bank card is gone", "a lovely song", "", "word " * 10**5]
     featurizer, _ = Featurizer.fit(texts, embed="all-MiniLM-L6-v2")
     vectors = featurizer.text.encoder(texts)

@@ -100,7 +100,8 @@ def _from_hub(name: str) -> Path:
         files = {file.rfilename for file in hub.model_info(name, timeout=HUB_SECONDS).siblings}
         if weights := next((file for file in _WEIGHTS if file in files), None):
             wanted = [weights, f"{weights}_data", *_TOKENIZER, *_SETTINGS]
-            return Path(hub.snapshot_download(name, allow_patterns=wanted))
+            # One file is nearly all. Further connections fail under a huge HF_HUB_ETAG_TIMEOUT.
+            return Path(hub.snapshot_download(name, allow_patterns=wanted, max_workers=1))
     except Exception as error:  # the hub's errors, its HTTP client's and the system's share no base
         reason = str(error).strip().partition("\n")[0]
         raise ValueError(
