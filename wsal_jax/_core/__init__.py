@@ -2,7 +2,7 @@
 
 from wsal_jax._core.loop import Status, iterate
 from wsal_jax._core.records import pytree, static
-from wsal_jax._core.rows import row_sums, row_weights
+from wsal_jax._core.rows import row_weights
 from wsal_jax._core.select import argmax, argmin, choose, lane
 from wsal_jax._core.tracing import Scalar, full_precision, jit
 
@@ -17,7 +17,6 @@ __all__ = [
     "jit",
     "lane",
     "pytree",
-    "row_sums",
     "row_weights",
     "static",
 ]

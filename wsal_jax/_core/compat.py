@@ -32,9 +32,14 @@ def materialize[T](tree: T) -> T:
     return jax.lax.optimization_barrier(tree)
 
 
+def keep_layout(array: Array) -> Array:
+    """The identity. On a CPU, XLA may not fold a transpose across it, for a slower kernel."""
+    return materialize(array) if targets_cpu() else array
+
+
 def gram(rows: Float[Array, "rows width"]) -> Float[Array, "width width"]:
     """`rows.T @ rows`. A transposed copy on the left gets the faster of XLA's two CPU kernels."""
-    return (materialize(rows.T) if targets_cpu() else rows.T) @ rows
+    return keep_layout(rows.T) @ rows
 
 
 def matmul(
@@ -44,7 +49,7 @@ def matmul(
 
     Left to itself XLA takes `features.T @ cotangent`, for which it has a slower CPU kernel.
     """
-    return features @ (materialize(weights.T).T if targets_cpu() else weights)
+    return features @ keep_layout(weights.T).T
 
 
 def elementwise(function: Callable[[Array], Array], array: Array) -> Array:

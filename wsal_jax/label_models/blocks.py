@@ -13,7 +13,7 @@ from jaxtyping import Array
 from wsal_jax._core.compat import one_device, targets_cpu
 
 MANY_VOTES = 1 << 21
-_CELLS = 1 << 15
+_CELLS = 1 << 14
 _MIN_ROWS, _MAX_ROWS = 256, 1024
 _ACCELERATOR_CELLS = 1 << 26
 

@@ -1,6 +1,5 @@
 """Votes as a linear map between rows and (source, class) cells, for a matrix or a list of votes."""
 
-import math
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,8 +8,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
-from wsal_jax._core import pytree, row_sums, row_weights, static
-from wsal_jax.label_models.blocks import MANY_VOTES, block_rows, map_blocks, sum_blocks
+from wsal_jax._core import pytree, row_weights, static
+from wsal_jax._core.compat import keep_layout
+from wsal_jax.label_models.blocks import block_rows, map_blocks, sum_blocks
 
 FEW_CLASSES = 16  # up to which a matrix of indicators is quicker than a list
 
@@ -83,9 +83,6 @@ def add_up(votes: AnyVotes, table: Float[Array, "sources classes ..."]) -> Float
     A table without a last axis is diagonal: a vote adds only to the column of its own class.
     """
     n_classes = table.shape[1]
-    is_array = not isinstance(votes, VoteList)
-    if is_array and n_classes == 2 == len(votes.shape) and math.prod(votes.shape) > MANY_VOTES:
-        return _select_and_sum(votes, full_table(table))
     return map_blocks(
         partial(add_up_at_once, table=table), votes, size=block_rows(votes, n_classes)
     )
@@ -102,7 +99,7 @@ def add_up_at_once(votes: AnyVotes, table: Array) -> Float[Array, "rows n"]:
             return sums.at[votes.rows, votes.labels].add(mass * cells)
         return sums.at[votes.rows].add(mass[:, None] * cells)
     flat = full_table(table).swapaxes(0, 1).reshape(-1, table.shape[-1])
-    return _indicators(votes, n_classes, table.dtype).reshape(-1, len(flat)) @ flat
+    return keep_layout(flat.T @ _indicators(votes, n_classes, table.dtype)).T
 
 
 def count(
@@ -118,8 +115,11 @@ def _count(votes: AnyVotes, values: Array, n_classes: int) -> Float[Array, "sour
     if isinstance(votes, VoteList):
         added = votes.mass.astype(values.dtype)[:, None] * values[votes.rows]
         return jnp.zeros(shape, values.dtype).at[votes.sources, votes.labels].add(added)
-    marks = _indicators(votes, n_classes, values.dtype).reshape(len(values), -1)
-    return (values.T @ marks).reshape(shape[::-1]).T
+    return (
+        (keep_layout(values.T) @ _indicators(votes, n_classes, values.dtype).T)
+        .reshape(shape[::-1])
+        .T
+    )
 
 
 def count_own(
@@ -196,17 +196,10 @@ def _cheapest(votes: AnyVotes, n_classes: int) -> AnyVotes:
     return votes if n_classes <= FEW_CLASSES else as_list(votes)
 
 
-def _select_and_sum(votes: Any, table: Array) -> Float[Array, "rows n"]:
-    """`add_up` for two classes, with no indicators in memory."""
-    parts = (
-        jnp.where(votes == 0, column[:1], jnp.where(votes == 1, column[1:], 0))
-        for column in table.T
-    )
-    return jnp.stack(row_sums(*parts), 1)
-
-
-def _indicators(votes: Array, n_classes: int, dtype: Any) -> Float[Array, "rows classes sources"]:
+def _indicators(votes: Array, n_classes: int, dtype: Any) -> Float[Array, "cells rows"]:
+    """A row for each (class, source). Rows of votes come last, so that short ones vectorise too."""
     if votes.ndim == 3:
-        return votes.swapaxes(1, 2).astype(dtype)
+        return votes.T.reshape(-1, len(votes)).astype(dtype)
     labels = jnp.arange(n_classes, dtype=votes.dtype)
-    return (votes[:, None, :] == labels[None, :, None]).astype(dtype)
+    marks = keep_layout(votes.T)[None] == labels[:, None, None]
+    return marks.reshape(-1, len(votes)).astype(dtype)
