@@ -98,8 +98,7 @@ def test_a_pure_fit_and_its_gradient_are_the_same_in_blocks(n_classes, x64, monk
 
     whole = jax.jit(jax.value_and_grad(doubt))(1.0)
     assert np.isfinite(whole).all()
-    for module in (lm.votes, blocks):
-        monkeypatch.setattr(module, "MANY_VOTES", 20_000)
+    monkeypatch.setattr(blocks, "MANY_VOTES", 20_000)
     jax.clear_caches()
     np.testing.assert_allclose(jax.jit(jax.value_and_grad(doubt))(1.0), whole, rtol=1e-8)
 
