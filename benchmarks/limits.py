@@ -97,8 +97,9 @@ def main(data: Path | None, toy: bool = False) -> None:
 
     side = 64 if toy else 2048
     square, tall, product = jnp.ones((side, side)), jnp.ones((32 * side, side)), jit(jnp.dot)
-    vector = square[0]
-    bandwidth = tall.nbytes / seconds(lambda: product(tall, vector))
+    # The quicker of two ways to read an array once.
+    reads = lambda: product(tall, square[:, :4]), np.asarray(tall).max
+    bandwidth = tall.nbytes / min(map(seconds, reads))
     peak = 2 * side**3 / seconds(lambda: product(square, square))
     print(f"{bandwidth / 1e9:.0f} GB/s and {peak / 1e9:.0f} GFLOP/s in float32\n")
     print("| kernel | ms | floor ms | bound by | times the floor |\n|---|--:|--:|---|--:|")

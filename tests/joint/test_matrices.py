@@ -96,3 +96,11 @@ def test_sparse_rows_gather_and_multiply_in_blocks_as_dense_ones_do(rng, monkeyp
     expected = dense @ weights, dense.T @ slopes, taken @ weights, moved @ moved.T
     for ours, theirs in zip(products(sparse(dense), weights), expected, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-11)
+
+
+def test_the_last_row_of_many_sets_a_scale_and_padding_does_not():
+    table, weights = np.zeros((9000, 2), np.float32), np.ones(9000, np.float32)
+    table[-2, 0], table[-1, 1], weights[-1] = 1, 1, 0
+    factor = jax.jit(fit_scaling, static_argnums=2)(table, weights, "standardize").factor
+    assert factor[0] > 0
+    assert factor[1] == 0

@@ -26,3 +26,14 @@ def map_blocks[T](function: Callable[[Array], T], rows: Array) -> T:
 
     blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(function, rows))
     return jax.lax.fori_loop(0, -(-n_rows // BLOCK_ROWS), fill, blank)
+
+
+def max_blocks(function: Callable[..., Array], *rows: Array) -> Array:
+    """`function(*rows)`, which must be a maximum over the rows."""
+    if len(rows[0]) <= BLOCK_ROWS:
+        return function(*rows)
+
+    def of_block(start: Array) -> Array:  # a start too near the end is moved back
+        return function(*(jax.lax.dynamic_slice_in_dim(it, start, BLOCK_ROWS) for it in rows))
+
+    return jax.lax.map(of_block, jnp.arange(0, len(rows[0]), BLOCK_ROWS)).max(axis=0)

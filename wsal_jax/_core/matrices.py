@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from wsal_jax._core.blocks import map_blocks
 from wsal_jax._core.compat import matmul
 from wsal_jax._core.records import pytree, static
 
@@ -136,7 +137,8 @@ def moments(
         center = matrix.column_sums(weighted)
         return center, weighted @ matrix.values - center @ center
     center = shares @ matrix
-    return center, shares @ jnp.sum((matrix - center[None]) ** 2, axis=1)
+    distances = map_blocks(lambda rows: jnp.sum((rows - center[None]) ** 2, axis=1), matrix)
+    return center, shares @ distances
 
 
 def gram(

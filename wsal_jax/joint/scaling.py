@@ -1,6 +1,7 @@
 """Put the columns of a table on one footing, so that the classifier does not depend on units."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 from wsal_jax._core import pytree, static
+from wsal_jax._core.blocks import max_blocks
 from wsal_jax._core.matrices import Matrix, SparseRows, spread_rows
 from wsal_jax.joint.model import PerRow
 
@@ -105,7 +107,7 @@ def _describe(features: Array, weights: PerRow) -> tuple[PerColumn, PerColumn, F
     # In units of the range around a typical value, no square overflows and no offset costs digits.
     first, second, third = sample[jnp.nonzero(used, size=3, fill_value=jnp.argmax(used))[0]]
     origin = jnp.clip(first, jnp.minimum(second, third), jnp.maximum(second, third))
-    span = jnp.max(jnp.abs(features - origin[None]), axis=0, where=weights[:, None] > 0, initial=0)
+    span = max_blocks(partial(_farthest, origin), features, weights)
     units = jnp.where(used[None], (sample - origin[None]).T * _inverse(span)[:, None], 0)
     mean, spread = _moments(units, used)
     calm_mean, calm = _moments(_winsorized(units, used), used)
@@ -117,6 +119,10 @@ def _describe(features: Array, weights: PerRow) -> tuple[PerColumn, PerColumn, F
     missed = jax.lax.rsqrt(used.sum().astype(span.dtype))  # a code too rare for the sample
     spread = span * jnp.where(is_wild, calm, jnp.where(spread > 0, spread, missed))
     return center, _beyond_rounding(spread, center), correlation
+
+
+def _farthest(origin: PerColumn, rows: Array, weights: PerRow) -> PerColumn:
+    return jnp.max(jnp.abs(rows - origin[None]), axis=0, where=weights[:, None] > 0, initial=0)
 
 
 def _winsorized(columns: Float[Array, "columns rows"], used: Bool[Array, " rows"]) -> Array:
