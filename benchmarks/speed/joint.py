@@ -83,7 +83,7 @@ def peer_classifier(inputs):
 
     def fit_and_predict():
         model = LabelModel(CLASSES, verbose=False)
-        model.fit(votes, n_epochs=500, seed=0, progress_bar=False)
+        model.fit(votes, seed=0, progress_bar=False)
         labels = model.predict(votes)
         voted = labels >= 0
         return LogisticRegression().fit(features[voted], labels[voted]).predict(features)
