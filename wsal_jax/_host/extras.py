@@ -9,8 +9,9 @@ def require(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ModuleNotFoundError as error:
+        python = ", on Python 3.14" if extra == "text" else ""  # ONNX Runtime has no later build
         raise ModuleNotFoundError(
-            f"this needs {error.name}, which comes with the {extra!r} extra. "
+            f"this needs {error.name}, which comes with the {extra!r} extra{python}. "
             f'In your clone of wsal_jax, run: pip install ".[{extra}]"',
             name=error.name,
         ) from error
