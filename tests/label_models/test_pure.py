@@ -136,3 +136,9 @@ def test_a_matrix_too_large_for_the_cache_gives_the_same_posterior(rng):
     tables = lm.Tables(*(rng.normal(size=shape).astype(np.float32) for shape in shapes))
     found = lm.posterior(tables, np.tile(RING.votes, (110, 1)))
     np.testing.assert_allclose(found[-8000:], lm.posterior(tables, RING.votes), atol=1e-6)
+
+
+@pytest.mark.parametrize("votes", [np.zeros((0, 3), np.int8), np.zeros((0, 3, 2), np.float32)])
+def test_no_rows_have_no_posteriors(votes):
+    tables = lm.one_coin(np.full(3, 0.5), np.full(3, 0.7), np.full(2, 0.5))
+    assert lm.posterior(tables, votes).shape == (0, 2)

@@ -115,11 +115,8 @@ def _count(votes: AnyVotes, values: Array, n_classes: int) -> Float[Array, "sour
     if isinstance(votes, VoteList):
         added = votes.mass.astype(values.dtype)[:, None] * values[votes.rows]
         return jnp.zeros(shape, values.dtype).at[votes.sources, votes.labels].add(added)
-    return (
-        (keep_layout(values.T) @ _indicators(votes, n_classes, values.dtype).T)
-        .reshape(shape[::-1])
-        .T
-    )
+    marks = _indicators(votes, n_classes, values.dtype)
+    return (keep_layout(values.T) @ marks.T).reshape(shape[::-1]).T
 
 
 def count_own(
@@ -198,8 +195,7 @@ def _cheapest(votes: AnyVotes, n_classes: int) -> AnyVotes:
 
 def _indicators(votes: Array, n_classes: int, dtype: Any) -> Float[Array, "cells rows"]:
     """A row for each (class, source). Rows of votes come last, so that short ones vectorise too."""
-    if votes.ndim == 3:
-        return votes.T.reshape(-1, len(votes)).astype(dtype)
-    labels = jnp.arange(n_classes, dtype=votes.dtype)
-    marks = keep_layout(votes.T)[None] == labels[:, None, None]
-    return marks.reshape(-1, len(votes)).astype(dtype)
+    marks = votes.T
+    if votes.ndim == 2:
+        marks = keep_layout(marks)[None] == jnp.arange(n_classes, dtype=votes.dtype)[:, None, None]
+    return marks.reshape(n_classes * votes.shape[1], len(votes)).astype(dtype)
