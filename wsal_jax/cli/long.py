@@ -108,7 +108,10 @@ def _one_row_each(table: Table, column: int, items: np.ndarray, required: bool) 
     rows = np.unique(items, return_index=True)[1]
     with_value, first = np.unique(items[filled], return_index=True)
     rows[with_value] = filled[first]
-    clashes = filled[index[filled] != index[rows[items[filled]]]]
+    item_values = index[rows]
+    expected = item_values[items]
+    differs = index != expected
+    clashes = filled[differs[filled]]
     for row in clashes[: int(required)]:
         other = rows[items[row]]
         raise ValueError(

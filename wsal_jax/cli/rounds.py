@@ -44,7 +44,9 @@ def audit_rows(sample: "AuditSample | None") -> np.ndarray:
 def to_answer(asked: np.ndarray, sample: "AuditSample | None", is_known: np.ndarray) -> np.ndarray:
     """The rows that were just asked, and then the audit's open rows in the order of its draw."""
     drawn = audit_rows(sample)
-    return np.concatenate([asked, drawn[~is_known[drawn]]]).astype(np.int64)
+    is_open = ~is_known[drawn]
+    waiting = drawn[is_open]
+    return np.concatenate([asked, waiting]).astype(np.int64)
 
 
 def marks(n_rows: int, marked: np.ndarray, sample: "AuditSample | None") -> dict[str, Column]:

@@ -66,7 +66,8 @@ def read_audit_answers(rows: np.ndarray, labels: Any, classes: np.ndarray) -> np
         )
     codes = encode_labels(labels, classes)
     _, first, repeat = np.unique(rows, return_index=True, return_inverse=True)
-    if len(torn := rows[codes != codes[first][repeat]]):
+    is_torn = codes != codes[first][repeat]
+    if len(torn := rows[is_torn]):
         raise ValueError(
             f"position {torn[0]} is given two labels. Pass one; a later call to tell replaces it."
         )
@@ -106,7 +107,8 @@ def top_votes(votes: Votes, sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]
         cast = cast[order[np.diff(cells[order], prepend=-1) > 0]]
     place = np.full(len(votes), -1)
     place[sample] = np.arange(len(sample))
-    kept = cast[place[cast[:, 0]] >= 0]
+    is_sampled = place[cast[:, 0]] >= 0
+    kept = cast[is_sampled]
     on_sample = np.full((len(sample), len(votes.sources)), -1, np.int32)
     on_sample[place[kept[:, 0]], kept[:, 1]] = kept[:, 2]
     return cast, on_sample

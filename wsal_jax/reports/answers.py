@@ -53,7 +53,8 @@ class AnswerReport(SourceReport):
         """
         certainty = betainc(1 + np.maximum(self.answered - self.wrong, 0), 1 + self.wrong, 0.5)
         is_wrong = (certainty > CERTAINTY) & (self.agreement < 0.5)
-        return tuple(self.sources[j] for j in np.argsort(-certainty, kind="stable") if is_wrong[j])
+        order: list[int] = np.argsort(-certainty, kind="stable").tolist()
+        return tuple(self.sources[j] for j in order if is_wrong[j])
 
     def _cells(self) -> dict[str, Any]:
         return {
